@@ -18,6 +18,11 @@ _EXPORTS = {
     "run.sample": ["sample", "last_fit"],
     "run.trajectory": ["trajectory"],
     "results.fit": ["Fit", "load"],
+    "integration": ["integrate", "expectation", "importance_sample", "rejection_sample"],
+    "markov": ["MarkovChain"],
+    "topics": ["LDA"],
+    "ciphers": ["decipher"],
+    "support.estimate": ["Estimate"],
     "support.errors": [
         "SojournError",
         "ModelError",

@@ -2,11 +2,12 @@
 
 import argparse
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from sojourn import __version__
-from sojourn.cli import sample, summary
 from sojourn.cli.output import BAD_INPUT, INTERRUPTED
 from sojourn.support.errors import SojournError
 
@@ -19,8 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"sojourn {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in sample, summary:
-        name = command.__name__.rpartition(".")[2]
+    for _, name, _ in pkgutil.iter_modules(__path__):
+        if not hasattr(command := import_module(f"{__name__}.{name}"), "configure"):
+            continue
         own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.configure(own)
         own.add_argument("--json", action="store_true", help="print the result as JSON")
