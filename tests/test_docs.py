@@ -35,4 +35,4 @@ def test_the_examples_run_and_report(path, capsys, monkeypatch):
     runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed
-    assert "Verdict: bad" not in printed
+    assert "Verdict: BAD" not in printed
