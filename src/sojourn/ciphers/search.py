@@ -1,0 +1,101 @@
+"""Running a ladder of chains on each reading, and deciding when to stop."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.ciphers.chain import Ladder, Target, advance
+from sojourn.ciphers.puzzle import Puzzle
+from sojourn.ciphers.smoothing import UNITS
+from sojourn.support.jitted import generator
+
+RUNGS = 6
+# The right key's lead grows with the text, and so does the temperature at which a chain loses it.
+# Keys are found soonest when the hottest rung is just below that.
+HOTTEST, LETTERS_PER_DEGREE = 1.3, 35
+# A stage is this many sweeps times symbols in the text, which take a few milliseconds.
+STAGE_WORK, LEAST_SWEEPS = 3_000, 6
+# Enough to mend a key that is nearly right.
+SWEEPS_FROM_GUESSES = 3
+# Stages of draws that must pass without a better key. They give the confidence.
+QUIET_STAGES = 4
+# With this much evidence, in nats, a better key could only be near the present one.
+CONVINCING = 25.0
+
+
+class Search:
+    """The ladder of one reading, with its best key and the draws since that was found."""
+
+    def __init__(self, puzzle: Puzzle, order: int, seed: np.random.SeedSequence) -> None:
+        self.puzzle, self.order = puzzle, order
+        self.stream = generator(seed)
+        self.length = max(int(puzzle.uses.sum()), 1)
+        self.stages = 0
+        self.merit = self.evidence = -np.inf
+        self.draws: list[np.ndarray] = []
+        self.trace: list[np.ndarray] = []
+        self._best = np.full(1 + len(puzzle.slots), np.iinfo(np.int64).min)
+        self._ladder: Ladder | None = None
+
+    @property
+    def key(self) -> np.ndarray:
+        return self._best[1:]
+
+    def letters(self) -> dict[str, str]:
+        """What each symbol stands for under the best key."""
+        slots = (self.puzzle.slots[slot] for slot in self.key)
+        return dict(zip(self.puzzle.symbols, slots, strict=False))
+
+    def advance(self, guesses: dict[str, str] | None = None) -> None:
+        """Run one stage. With guesses at the letters of tokens, start again from them."""
+        before = self._best[0]
+        if self._ladder is None or guesses is not None:
+            self._ladder = self._start(self.puzzle.first_key(guesses or {}, self.order))
+        sweeps = SWEEPS_FROM_GUESSES if guesses else max(STAGE_WORK // self.length, LEAST_SWEEPS)
+        draws, trace = advance(self._target, self._ladder, sweeps, self._best, self.stream)
+        self.stages += 1
+        self.trace.append(trace / UNITS)
+        self.draws.append(draws)
+        if self._best[0] > before:
+            self.draws.clear()
+            log_probability = self.puzzle.log_probability(self.key)
+            self.merit = log_probability - self.puzzle.reading.cost
+            self.evidence = log_probability - self.puzzle.log_probability_by_chance()
+
+    @cached_property
+    def _target(self) -> Target:
+        return self.puzzle.target(self.order)
+
+    def _start(self, key: np.ndarray) -> Ladder:
+        places, score = self.puzzle.score(key, self.order)
+        if score > self._best[0]:
+            self._best[:] = score, *key
+        temperatures = np.geomspace(1, HOTTEST + self.length / LETTERS_PER_DEGREE, RUNGS)
+        keys, places = np.tile(key, (RUNGS, 1)), np.tile(places, (RUNGS, 1))
+        return Ladder(UNITS * temperatures, np.arange(RUNGS), keys, places, np.full(RUNGS, score))
+
+
+def race(searches: list[Search], stages: int, report: Callable[[int], None]) -> Search:
+    """The search whose reading explains the text best, with enough draws for its confidence."""
+    for stage in range(stages):
+        # The kth best gets 1 / k of the leader's time: a reading looks poor until it is cracked.
+        turns = [(search.stages + 1) * rank for rank, search in enumerate(_ranked(searches), 1)]
+        (search := _ranked(searches)[int(np.argmin(turns))]).advance()
+        report(stage)
+        if search.evidence > CONVINCING:
+            break
+    # A reading that is nearly right can be cracked first. From its key the right one soon is too.
+    leader = max(searches, key=lambda search: search.evidence)
+    reading, letters = leader.puzzle.reading, leader.letters()
+    for search in searches:
+        if search is not leader:
+            search.advance({token: letters[reading.symbol(token)] for token in reading.tokens})
+    leader = _ranked(searches)[0]
+    while len(leader.draws) < QUIET_STAGES:
+        leader.advance()
+    return leader
+
+
+def _ranked(searches: list[Search]) -> list[Search]:
+    return sorted(searches, key=lambda search: -search.merit)
