@@ -12,9 +12,6 @@ import numpy as np
 
 from sojourn.support.jitted import jitted, uniform
 
-# Below this log ratio, no uniform number of 53 bits but zero would accept.
-HOPELESS = -37.0
-
 
 class Target(NamedTuple):
     """The score of a key: `values` summed over the windows' places, and `accents` over symbols."""
@@ -53,25 +50,26 @@ def advance(
     draws, trace = np.empty((sweeps, keys.shape[1]), np.int64), np.empty(sweeps, np.int64)
     for sweep in range(sweeps):
         for rung in range(len(rows)):
-            row, temperature = rows[rung], temperatures[rung]
+            row, coldness = rows[rung], 1 / temperatures[rung]
             key, place = keys[row], places[row]
             for pair in range(len(pairs)):
                 one, other = pairs[pair, 0], pairs[pair, 1]
                 old, new = key[one], key[other]
                 step = letters[new] - letters[old]
-                gain = accents[one, new] - accents[one, old]
+                # As a float it is still exact, and the loop is not turned into slower gathers.
+                gain = float(accents[one, new] - accents[one, old])
                 gain += accents[other, old] - accents[other, new]
                 for entry in range(bounds[pair], bounds[pair + 1]):
                     here = place[windows[entry]]
                     there = here + step * strides[entry]
                     # Unsigned, or each look-up would pay for a test for a negative index.
                     gain += values[np.uint64(there)] - values[np.uint64(here)]
-                if not _accepts(gain / temperature, stream):
+                if not _accepts(gain * coldness, uniform(stream)):
                     continue
                 for entry in range(bounds[pair], bounds[pair + 1]):
                     place[windows[entry]] += step * strides[entry]
                 key[one], key[other] = new, old
-                scores[row] += gain
+                scores[row] += int(gain)
                 if scores[row] > best[0]:
                     best[0] = scores[row]
                     for symbol in range(len(key)):
@@ -80,7 +78,7 @@ def advance(
         for rung in range(len(rows) - 1, 0, -1):
             hot, cold = rows[rung], rows[rung - 1]
             gap = 1 / temperatures[rung - 1] - 1 / temperatures[rung]
-            if _accepts(gap * (scores[hot] - scores[cold]), stream):
+            if _accepts(gap * (scores[hot] - scores[cold]), uniform(stream)):
                 rows[rung], rows[rung - 1] = cold, hot
         trace[sweep] = scores[rows[0]]
         for symbol in range(keys.shape[1]):
@@ -89,5 +87,5 @@ def advance(
 
 
 @jitted
-def _accepts(log_ratio: float, stream: np.ndarray) -> bool:
-    return log_ratio >= 0 or (log_ratio > HOPELESS and uniform(stream) < np.exp(log_ratio))
+def _accepts(log_ratio: float, chance: float) -> bool:
+    return log_ratio >= 0 or chance < np.exp(log_ratio)

@@ -51,7 +51,7 @@ class Language:
 
     @classmethod
     def train(
-        cls, text: str, *, name: str = "the training text", alphabet: str | None = None
+        cls, text: str, *, name: str = "the trained language", alphabet: str | None = None
     ) -> "Language":
         """Count the sequences in `text`. By default the alphabet is the letters that it uses."""
         if not isinstance(text, str):
@@ -107,11 +107,15 @@ class Language:
                     raise FileError(f"{path} has format {version}, which needs a later sojourn.")
                 alphabet, order = str(saved["alphabet"]), int(saved["order"])
                 shares = saved["accent_shares"].tolist()
+                accents = dict(zip(str(saved["accents"]), shares, strict=True))
+                strange = any(plain_letters(accent)[:1] not in alphabet for accent in accents)
+                if strange or order != _order(len(alphabet)) or len(alphabet) > MOST_LETTERS:
+                    raise ValueError("the order or the accents do not suit the alphabet")
                 return cls(
                     str(saved["name"]),
                     alphabet,
                     order,
-                    dict(zip(str(saved["accents"]), shares, strict=True)),
+                    accents,
                     _unpacked(saved["spaced"], (len(alphabet) + 1) ** order),
                     _unpacked(saved["unspaced"], len(alphabet) ** order),
                 )

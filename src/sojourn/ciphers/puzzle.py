@@ -1,5 +1,6 @@
 """One reading of a ciphertext, as arrays: what the chain scores, and how a key is judged."""
 
+from functools import cached_property
 from math import lgamma
 
 import numpy as np
@@ -13,6 +14,8 @@ from sojourn.ciphers.tokens import GAP
 RESTART = -1
 # For a letter that the training text never wrote without an accent.
 LEAST_PLAIN_SHARE = 1e-3
+# Random symbols may be spread over the alphabet, or be of a few kinds.
+CHANCE_PRIORS = 1.0, 0.05
 
 
 class Puzzle:
@@ -79,11 +82,26 @@ class Puzzle:
         keys = lgamma(free + 1) - lgamma(spare + 1)
         return self.score(key, self.reading.language.order)[1] / UNITS - keys
 
+    @cached_property
     def log_probability_by_chance(self) -> float:
-        """Of the text as independent draws of symbols, with a flat prior on their frequencies."""
-        kinds = len(self.slots) + np.count_nonzero(self._counts[len(self.slots) :])
-        arrangements = sum(lgamma(times + 1) for times in self._counts.tolist())
-        return lgamma(kinds) - lgamma(kinds + len(self._text)) + arrangements
+        """Of the text as random symbols, drawn independently or each after the one before."""
+        kinds = len(self.slots) + int(np.count_nonzero(self._counts[len(self.slots) :]))
+        pairs = np.zeros((len(self._counts), len(self._counts)), int)
+        np.add.at(pairs, (np.roll(self._text, 1), self._text), 1)
+        return max(
+            sum(_log_polya(row, kinds, prior) for row in rows)
+            for rows in ([self._counts], pairs[self._counts > 0])
+            for prior in CHANCE_PRIORS
+        )
+
+    def worst_stretch(self, key: np.ndarray) -> tuple[float, float]:
+        """The nats that a stretch loses at most against uniform letters, and its share of all."""
+        table = self.table(order := self.reading.language.order)
+        gains = table.values[self.score(key, order)[0]] / UNITS + np.log(table.radix)
+        total = np.concatenate([[0], np.cumsum(gains)])
+        stop = np.argmax(np.maximum.accumulate(total) - total)
+        start = np.argmax(total[: stop + 1])
+        return float(total[start] - total[stop]), float((stop - start) / len(gains))
 
     def first_key(self, guesses: dict[str, str], order: int) -> np.ndarray:
         """The hints, then the guesses for tokens that fit, then the rest by their frequency."""
@@ -121,3 +139,9 @@ class Puzzle:
         shares = np.array([self.reading.language.accents.get(slot, 0) for slot in self.slots])
         left = 1 - np.bincount(self.letters, shares)[self.letters]
         return np.where(shares > 0, shares, np.maximum(left, LEAST_PLAIN_SHARE))
+
+
+def _log_polya(counts: np.ndarray, kinds: int, prior: float) -> float:
+    """Of a sequence with these counts, when its frequencies have a symmetric Dirichlet prior."""
+    each = sum(lgamma(prior + times) - lgamma(prior) for times in counts[counts > 0].tolist())
+    return each + lgamma(kinds * prior) - lgamma(kinds * prior + counts.sum())

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, product
 
-from sojourn.ciphers.language import Language
+from sojourn.ciphers.language import Language, plain_letters
 from sojourn.ciphers.tokens import GAP
 
 BREAKS = "kept", "absent", "enciphered"
@@ -112,8 +112,13 @@ def _symbol_sets(
         yield frozenset(token for token in printed if token.lower() in listed)
         return
     least = LEAST_SHARE_OF_SYMBOLS * sum(kinds[token] for token in printed)
-    for last in sorted(set(printed.values())):
-        chosen = frozenset(token for token, kind in printed.items() if kind <= last)
+    nested = [
+        frozenset(token for token, kind in printed.items() if kind <= last)
+        for last in range(MARK + 1)
+    ]
+    # Runes or emoji may stand among all that a keyboard types, left as it is.
+    exotic = frozenset(token for token in nested[OTHER] if not plain_letters(token).isascii())
+    for chosen in dict.fromkeys([exotic, *nested]):
         if sum(kinds[token] for token in chosen) >= least:
             yield chosen
 

@@ -33,7 +33,10 @@ class Decipherment:
 
     def as_json(self) -> dict[str, Any]:
         names = "solved", "plaintext", "key", "confidence", "problems", "language", "breaks"
-        return {name: getattr(self, name) for name in (*names, "evidence")}
+        fields = {name: getattr(self, name) for name in (*names, "evidence")}
+        for name in "key", "confidence":
+            fields[name] = {str(symbol): value for symbol, value in fields[name].items()}
+        return fields
 
     def __str__(self) -> str:
         return "\n\n".join(filter(None, [self.plaintext.rstrip(), self.summary()]))

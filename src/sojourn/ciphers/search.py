@@ -14,8 +14,8 @@ RUNGS = 6
 # The right key's lead grows with the text, and so does the temperature at which a chain loses it.
 # Keys are found soonest when the hottest rung is just below that.
 HOTTEST, LETTERS_PER_DEGREE = 1.3, 35
-# A stage is this many sweeps times symbols in the text, which take a few milliseconds.
-STAGE_WORK, LEAST_SWEEPS = 3_000, 6
+# A sweep takes time in proportion to the text's length plus an overhead. This work is about 3 ms.
+STAGE_WORK, OVERHEAD, LEAST_SWEEPS = 4_000, 80, 6
 # Enough to mend a key that is nearly right.
 SWEEPS_FROM_GUESSES = 3
 # Stages of draws that must pass without a better key. They give the confidence.
@@ -50,9 +50,10 @@ class Search:
     def advance(self, guesses: dict[str, str] | None = None) -> None:
         """Run one stage. With guesses at the letters of tokens, start again from them."""
         before = self._best[0]
-        if self._ladder is None or guesses is not None:
+        if self._ladder is None or guesses:
             self._ladder = self._start(self.puzzle.first_key(guesses or {}, self.order))
-        sweeps = SWEEPS_FROM_GUESSES if guesses else max(STAGE_WORK // self.length, LEAST_SWEEPS)
+        usual = max(STAGE_WORK // (self.length + OVERHEAD), LEAST_SWEEPS)
+        sweeps = SWEEPS_FROM_GUESSES if guesses else usual
         draws, trace = advance(self._target, self._ladder, sweeps, self._best, self.stream)
         self.stages += 1
         self.trace.append(trace / UNITS)
@@ -61,19 +62,25 @@ class Search:
             self.draws.clear()
             log_probability = self.puzzle.log_probability(self.key)
             self.merit = log_probability - self.puzzle.reading.cost
-            self.evidence = log_probability - self.puzzle.log_probability_by_chance()
+            self.evidence = log_probability - self.puzzle.log_probability_by_chance
 
     @cached_property
     def _target(self) -> Target:
         return self.puzzle.target(self.order)
 
     def _start(self, key: np.ndarray) -> Ladder:
-        places, score = self.puzzle.score(key, self.order)
-        if score > self._best[0]:
-            self._best[:] = score, *key
+        """The best key so far on the coldest rung, and this one on the others."""
+        fresh = self.puzzle.score(key, self.order)
+        if fresh[1] > self._best[0]:
+            self._best[:] = fresh[1], *key
+        places, scores = zip(
+            self.puzzle.score(self.key, self.order), *[fresh] * (RUNGS - 1), strict=True
+        )
+        keys = np.array([self.key, *[key] * (RUNGS - 1)])
         temperatures = np.geomspace(1, HOTTEST + self.length / LETTERS_PER_DEGREE, RUNGS)
-        keys, places = np.tile(key, (RUNGS, 1)), np.tile(places, (RUNGS, 1))
-        return Ladder(UNITS * temperatures, np.arange(RUNGS), keys, places, np.full(RUNGS, score))
+        return Ladder(
+            UNITS * temperatures, np.arange(RUNGS), keys, np.array(places), np.array(scores)
+        )
 
 
 def race(searches: list[Search], stages: int, report: Callable[[int], None]) -> Search:

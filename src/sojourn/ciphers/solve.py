@@ -24,8 +24,8 @@ from sojourn.support.text import count, listing
 
 # About the unicity distance of English: below it, many keys give sensible text (Shannon, 1949).
 LEAST_SYMBOLS = 25
-# About a second. It is ten times what all but one in a hundred texts of 100 letters need.
-STAGES = 200
+# The work before giving up, about a second. Texts of 100 letters seldom need a tenth of it.
+STAGES = 250
 
 
 def decipher(
@@ -127,7 +127,10 @@ def _require_length(kinds: Counter[str], listed: list[str] | None, known: dict[s
         return sum(times for token, times in printed.items() if token.lower() in lowered)
 
     length = printed.total() if listed is None else uses(listed)
-    if length < (needed := round(LEAST_SYMBOLS * (1 - uses(known) / printed.total()))) or not length:
+    if (
+        length < (needed := round(LEAST_SYMBOLS * (1 - uses(known) / printed.total())))
+        or not length
+    ):
         raise DataError(
             f"The ciphertext is too short to solve: it has {count(length, 'symbol')}"
             f"{' of those listed' * bool(listed)}, and below {needed or 1} many keys give sensible "

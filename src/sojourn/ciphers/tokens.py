@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from sojourn.support.errors import DataError, LimitError, OptionError
@@ -31,7 +31,7 @@ STRETCHES, STRETCH = 12, 100
 # A token that they hold less often than this brings in more of its uses, with neighbours.
 LEAST_USES, NEIGHBOURS = 8, 5
 MOST_RARE_KINDS = 200
-# What follows this many tokens of an earlier passage is a repeat, and no new evidence for a key.
+# So many tokens in a row that came before are a repeat, which is no new evidence for a key.
 REPEAT = 12
 
 
@@ -70,23 +70,23 @@ def listed_symbols(symbols: Iterable[object] | None) -> list[str] | None:
 
 def excerpt(tokens: list[str], kinds: Counter[str]) -> list[str]:
     """The whole of a short text and a sample of a long one, less the passages that are repeats."""
-    chosen: list[str] = []
-    seen, recent, previous = set(), ("",) * REPEAT, -1
-    for position in _sample(tokens, kinds):
-        token = tokens[position]
-        if not token.isspace():
-            recent = (*recent[1:], token.lower())
-            if recent in seen:
-                continue
-            seen.add(recent)
-        elif position > previous + 1:
-            continue
-        chosen += [token] if position == previous + 1 else [GAP, token]
-        previous = position
-    return chosen if previous == len(tokens) - 1 else [*chosen, GAP]
+    positions = _sample(tokens, kinds)
+    printed = [position for position in positions if not tokens[position].isspace()]
+    lowered = [tokens[position].lower() for position in printed]
+    first: dict[tuple[str, ...], int] = {}
+    repeated: set[int] = set()
+    for start in range(len(printed) - REPEAT + 1):
+        if first.setdefault(tuple(lowered[start : start + REPEAT]), start) < start:
+            repeated.update(range(printed[start], printed[start + REPEAT - 1] + 1))
+    chosen, previous = [], -1
+    for position in positions:
+        if position not in repeated:
+            chosen += [GAP] * (position > previous + 1) + [tokens[position]]
+            previous = position
+    return chosen + [GAP] * (previous < len(tokens) - 1)
 
 
-def _sample(tokens: list[str], kinds: Counter[str]) -> Iterable[int]:
+def _sample(tokens: list[str], kinds: Counter[str]) -> Sequence[int]:
     if len(tokens) <= STRETCHES * STRETCH:
         return range(len(tokens))
     starts = [k * len(tokens) // STRETCHES for k in range(STRETCHES)]

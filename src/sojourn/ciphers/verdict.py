@@ -15,6 +15,8 @@ LEAST_EVIDENCE = 8.0
 LEAST_EXPECTED_SHARE = 0.8
 # Below this many symbols, a true cipher may well fail to show itself.
 SHORT = 80
+# Names and foreign phrases lose a few tens of nats. A long stretch that loses more is not read.
+GARBLED_LOSS, GARBLED_SHARE = 80.0, 0.2
 
 
 def conclude(search: Search, tokens: list[str], kinds: Counter[str]) -> Decipherment:
@@ -70,10 +72,18 @@ def _problems(search: Search, expected_share: float) -> list[str]:
             f"No key stands out: with {search.length} symbols outside repeats, the text is too "
             f"short to solve, or is no simple substitution of {name}. {more}"
         ]
+    if 0 < search.evidence < LEAST_EVIDENCE:
+        return [f"The best key makes the text only a little more like {name} than chance. {more}"]
     if search.evidence < LEAST_EVIDENCE:
         return [
-            f"No key was found that makes the text read like {name}. It may be in another "
-            "language, or be no simple substitution."
+            f"No key was found that makes the text read like {name}. It may be no simple "
+            'substitution, or be in another language: try the language "auto".'
+        ]
+    loss, share = search.puzzle.worst_stretch(search.key)
+    if loss > GARBLED_LOSS and share > GARBLED_SHARE:
+        return [
+            f"The key reads only part of the text: a stretch of {share:.0%} is not {name}. That "
+            "may have another key or language, so decipher it by itself."
         ]
     if expected_share < LEAST_EXPECTED_SHARE:
         return [
