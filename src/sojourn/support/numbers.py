@@ -38,9 +38,9 @@ def parse_numbers(cells: pd.Series, mark: str | None) -> pd.Series:
         (cells.str.contains("[.,]") & (mark is None), "could be a decimal or thousands"),
     ):
         if doubtful.any():
-            line = doubtful.idxmax()
+            line, cell = next(iter(cells[doubtful.to_numpy()].items()))
             raise DataError(
-                f"{cells[line]!r} on line {line} {complaint}. Write plain numbers, such as 1234.5."
+                f"{cell!r} on line {line} {complaint}. Write plain numbers, such as 1234.5."
             )
     plain = cells.str.replace(f"[{'.' if mark == ',' else ','}{SPACES}]", "", regex=True)
     plain = plain.str.replace(",", ".").str.replace("\u2212", "-")

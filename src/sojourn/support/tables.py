@@ -5,9 +5,9 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,12 @@ from sojourn.support.numbers import MISSING, NUMBER, decimal_mark, parse_numbers
 DELIMITERS = ";\t,|"
 LOOKED_AT = 200
 """Rows from which the delimiter and the header are told."""
+TITLE_ROWS = 6
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 TRUTH = {"true": True, "false": False}
+
+Row = tuple[int, list[str]]
+"""The line on which a row ends, and its cells."""
 
 
 class Unreadable:
@@ -33,35 +37,20 @@ class Unreadable:
         raise DataError(self.reason)
 
 
+class Cells(NamedTuple):
+    """A table as it is written. Rows go by their line in the file, and an empty cell is ""."""
+
+    header: list[str]
+    rows: pd.DataFrame
+    delimiter: str
+
+
 def read_table(path: Path) -> dict[str, np.ndarray | Unreadable]:
     """Each named column as a 1-d array: of integers, floats, booleans or text."""
     text = read_text(path)
-    delimiter, header_line, names = _header(path, text)
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=delimiter,
-            skiprows=header_line,
-            names=range(len(names) + 1),  # one more, to notice rows that are too long
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=[""],
-            # Beside semicolons a point may separate thousands, which only the whole file can tell.
-            dtype=str if delimiter == ";" else None,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        raise DataError(f"{path} is not a regular table: {str(error).strip()}") from error
-    if not isinstance(frame.index, pd.RangeIndex):
-        raise DataError(f"{path} has rows with more cells than its header, line {header_line}.")
-    frame.index += header_line + 1  # rows now go by their line in the file
-    textual = [key for key in frame if frame[key].dtype.kind not in "biuf"]
-    for key in textual:
-        frame[key] = frame[key].astype("str").str.strip().replace("", np.nan)
-    frame = frame.dropna(how="all")
-    _require_plain_rows(path, frame, len(names), textual)
-
+    delimiter, header_line, names = _header(path, text, needs_names=True)
+    # Beside semicolons a point may separate thousands, which only the whole file can tell.
+    frame, textual = _rows(path, text, delimiter, header_line, len(names), delimiter == ";")
     mark = decimal_mark([frame[key] for key in textual], delimiter)
     repeats = Counter(names)
     columns: dict[str, np.ndarray | Unreadable] = {}
@@ -76,7 +65,47 @@ def read_table(path: Path) -> dict[str, np.ndarray | Unreadable]:
     return columns
 
 
-def _header(path: Path, text: str) -> tuple[str, int, list[str]]:
+def read_cells(path: Path) -> Cells:
+    """For tables of labels, which must stay as written. The header may be numbers, or data."""
+    text = read_text(path)
+    delimiter, header_line, names = _header(path, text, needs_names=False)
+    frame, _ = _rows(path, text, delimiter, header_line, len(names), as_text=True)
+    used = [key for key, name in enumerate(names) if name or frame[key].notna().any()]
+    rows = frame[used].fillna("").set_axis(range(len(used)), axis=1)
+    return Cells([names[key] for key in used], rows, delimiter)
+
+
+def _rows(
+    path: Path, text: str, delimiter: str, header_line: int, width: int, as_text: bool
+) -> tuple[pd.DataFrame, list[int]]:
+    """The rows below the header, and which of their columns hold text."""
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(text.encode()),
+            sep=delimiter,
+            skiprows=header_line,
+            names=range(width + 1),  # one more, to notice rows that are too long
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            dtype=str if as_text else None,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        raise DataError(f"{path} is not a regular table: {str(error).strip()}") from error
+    if not isinstance(frame.index, pd.RangeIndex):
+        raise DataError(f"{path} has rows with more cells than its header, line {header_line}.")
+    frame.index += header_line + 1  # rows now go by their line in the file
+    textual = [key for key in frame if frame[key].dtype.kind not in "biuf"]
+    for key in textual:
+        frame[key] = frame[key].astype("str").str.strip().replace("", np.nan)
+    frame = frame.dropna(how="all")
+    _require_plain_rows(path, frame, width, textual)
+    return frame, textual
+
+
+def _header(path: Path, text: str, needs_names: bool) -> tuple[str, int, list[str]]:
     """The delimiter, the line on which the header ends, and its names.
 
     The header is the first row that is about as full as the rows below it, so titles are passed.
@@ -94,23 +123,11 @@ def _header(path: Path, text: str) -> tuple[str, int, list[str]]:
         if not rows:
             raise DataError(f"{path} is empty.")
         width, agreeing = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0]
-        full = max(sum(map(bool, row)) for _, row in rows if len(row) == width)
-        if width == 1:  # a single column: its name is the last line before the numbers
-            first = next((k for k, (_, row) in enumerate(rows) if NUMBER.fullmatch(row[0])), 1)
-            while first > 1 and rows[first - 1][1][0].lower() in MISSING:
-                first -= 1
-            line, names = rows[max(first - 1, 0)]
+        if width > 1:
+            line, names = _first_full_row(rows, width)
         else:
-            extent = max(
-                max(k for k, cell in enumerate(row) if cell) for _, row in rows if len(row) == width
-            )
-            wide = (
-                (line, row)
-                for line, row in rows
-                if len(row) > extent and sum(map(bool, row)) >= max(min(2, full), full - 1)
-            )
-            line, names = next((item for item in wide if not item[1][0].startswith("# ")), rows[0])
-        named = not all(NUMBER.fullmatch(name) for name in names if name)
+            line, names = _above_numbers(rows) if needs_names else _below_title(rows)
+        named = not needs_names or not all(NUMBER.fullmatch(name) for name in names if name)
         candidates.append(((named, width > 1, agreeing), delimiter, line, names))
     if not candidates:
         raise DataError(f"{path} is not a table of text. Save it as CSV.")
@@ -119,6 +136,41 @@ def _header(path: Path, text: str) -> tuple[str, int, list[str]]:
         raise DataError(f"{path} has no header: its first row must name the columns.")
     names = [unicodedata.normalize("NFKC", name) for name in names]
     return (delimiter if several or "," in text else ","), line, names
+
+
+def _first_full_row(rows: list[Row], width: int) -> Row:
+    regular = [row for _, row in rows if len(row) == width]
+    full = max(sum(map(bool, row)) for row in regular)
+    extent = max(max(k for k, cell in enumerate(row) if cell) for row in regular)
+    for line, row in rows:
+        filled = sum(map(bool, row)) >= max(min(2, full), full - 1)
+        if len(row) > extent and filled and not row[0].startswith("# "):
+            return line, row
+        # R leaves out the corner of a matrix whose rows and columns have the same names.
+        if len(row) == extent > 1 and sorted(row) == sorted(other[0] for other in regular):
+            return line, ["", *row]
+    return rows[0]
+
+
+def _above_numbers(rows: list[Row]) -> Row:
+    """A single column's name is the last line before the numbers."""
+    first = next((k for k, (_, row) in enumerate(rows) if NUMBER.fullmatch(row[0])), 1)
+    while first > 1 and rows[first - 1][1][0].lower() in MISSING:
+        first -= 1
+    return rows[max(first - 1, 0)]
+
+
+def _below_title(rows: list[Row]) -> Row:
+    """In a single column of labels, a title is told by its cells or by the blank line below it."""
+    repeats = Counter(row[0] for _, row in rows)
+    start = 0
+    for k, ((line, row), (next_line, following)) in enumerate(pairwise(rows[:TITLE_ROWS])):
+        if repeats[row[0]] > 1:
+            break
+        set_apart = next_line > line + 1 and repeats[following[0]] == 1
+        if set_apart or len(row) > 1 or row[0].startswith("# "):
+            start = k + 1
+    return rows[start]
 
 
 def _require_plain_rows(path: Path, frame: pd.DataFrame, width: int, textual: list[int]) -> None:

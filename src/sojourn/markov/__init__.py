@@ -1,0 +1,5 @@
+"""Markov chains on finitely many states."""
+
+from sojourn.markov.chain import MarkovChain
+
+__all__ = ["MarkovChain"]
