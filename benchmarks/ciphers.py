@@ -112,11 +112,11 @@ def subbreaker() -> Callable[[str], object]:
         return Breaker(file).break_cipher
 
 
-def peers(number: int) -> None:
+def peers(length: int, number: int) -> None:
     solvers = ours(), ours(order=2), subbreaker()
     table("letters", "spaces", "sojourn", "sojourn, `order=2`", "subbreaker")
     random.seed(0)
-    for letters, spaces in CELLS:
+    for letters, spaces in product([length], (True, False)):
         trials = (trial(solve, ciphers(unseen(), letters, spaces, number)) for solve in solvers)
         cells = (f"{np.mean(right):.1%} in {np.median(took):.3f} s" for _, right, took in trials)
         row(letters, "yes" if spaces else "no", *cells)
@@ -192,7 +192,8 @@ def launch(_: int) -> None:
             row(f"{len(text):,} characters", f"{np.median([seconds(text) for _ in range(3)]):.2f}")
 
 
-FIGURES = {f.__name__: f for f in (accuracy, peers, gold_bug, other_text, impostors, launch)}
+FIGURES = {f.__name__: f for f in (accuracy, gold_bug, other_text, impostors, launch)}
+FIGURES |= {f"peers_{length}": partial(peers, length) for length in (250, 100)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ciphers", description=__doc__)

@@ -20,8 +20,8 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"there is no data at 
 LETTERS = string.ascii_lowercase
 PROSE = (
     'When the ferry left at 6, the harbour was still dark. "Don\'t wait for me," Mary had said,\n'
-    "and so we took our places by the rail; the gulls followed us for an hour, and then flew away.\n"
-    "Nobody on board could remember a colder morning, or a more beautiful one."
+    "and so we took our places by the rail; the gulls followed us for an hour, and then flew away."
+    "\nNobody on board could remember a colder morning, or a more beautiful one."
 )
 WORDS = " ".join(re.findall("[a-z]+", PROSE.lower().replace("'", "")))
 RUN_ON = WORDS.replace(" ", "")
@@ -78,6 +78,7 @@ FORMS = {
     "only punctuation": (scrambled(PROSE).replace(" ", ""), PROSE.replace(" ", ""), "absent"),
     "27 symbols": (scrambled(WORDS, LETTERS + " ", LETTERS + " "), WORDS, "enciphered"),
     "underscores": (scrambled(WORDS).replace(" ", "_"), WORDS, "enciphered"),
+    "hyphens": (scrambled(PROSE).replace(" ", "-"), PROSE, "enciphered"),
     "any keys": (scrambled(RUN_ON, string.printable[:94]), RUN_ON, "absent"),
     "as in Poe": (scrambled(WORDS, string.digits + "‡†*;().¶:?—[]!,$"), WORDS, "kept"),
     "case matters": (scrambled(WORDS, "abcdefghijklmABCDEFGHIJKLM"), WORDS, "kept"),
@@ -105,6 +106,12 @@ def test_each_form_of_cipher_is_recognised_and_solved(form):
 def test_the_key_turns_the_ciphertext_into_the_plaintext(form):
     cipher, plain, _ = FORMS[form]
     assert cipher.translate(str.maketrans(sj.decipher(cipher, seed=1).key)) == plain
+
+
+def test_a_reading_that_is_nearly_right_does_not_win_by_being_cracked_first():
+    for seed in range(12):  # leaving "#" in the clear would read all but one letter
+        cipher = scrambled(WORDS, LETTERS + "#", LETTERS + " ", seed)
+        assert sj.decipher(cipher, seed=seed).plaintext == WORDS
 
 
 def test_a_list_keeps_its_symbols_in_the_key():
@@ -169,6 +176,13 @@ def test_an_earlier_key_reads_a_message_too_short_to_solve():
     )
 
 
+def test_a_whole_key_is_applied_and_checked():
+    rot13 = dict(zip(LETTERS[13:] + LETTERS[:13], LETTERS, strict=True))
+    result = sj.decipher("Uryyb, jbeyq", hints=rot13)
+    assert (result.plaintext, result.solved) == ("Hello, world", True)
+    unsolved("Hello, world", hints=rot13)
+
+
 def test_a_rare_letter_far_into_a_long_text_is_read():
     chance = random.Random(1)
     words = chance.choices(WORDS.split(), k=20_000)
@@ -210,6 +224,7 @@ def test_an_unsolved_text_is_told_why():
         (PROSE, {"symbols": "αβγ"}, sj.DataError, "0 symbols of those listed"),
         (PROSE.encode(), {}, sj.DataError, "got bytes"),
         (Path("cipher.txt"), {}, sj.DataError, "must be a string"),
+        ([[1, 2]] * 30, {}, sj.DataError, "flat list"),
         (None, {}, sj.DataError, "got NoneType"),
         (PROSE, {"language": "it"}, sj.OptionError, "no language 'it'"),
         (PROSE, {"breaks": "none"}, sj.OptionError, "breaks must be"),

@@ -79,15 +79,13 @@ def readings(
     """Those that the text and the options allow."""
     grouped, uses = _in_groups(sample), Counter(sample)
     for departures, printed in enumerate(_symbol_sets(language, kinds, symbols, hints)):
-        for way, case, accents in product(
-            _breaks(sample, printed, grouped) if breaks == "auto" else [breaks],
-            _cases(sample, printed),
-            _accents(language, printed, hints),
-        ):
+        ways = _breaks(sample, printed, grouped) if breaks == "auto" else (breaks,)
+        cases, accented = _cases(sample, printed), _accents(language, printed, hints)
+        for way, case, accents in product(ways, cases, accented):
             spaces = {" "} & set(kinds) if way == "enciphered" and not grouped else set()
             reading = Reading(language, printed | spaces, case, way, accents)
             if reading.admits(hints, kinds):
-                odd = departures + (way == "enciphered") + (case == "distinct")
+                odd = departures + (way != ways[0]) + (case == "distinct")
                 cost = DEPARTURE * odd + _cost(reading, sample, grouped)
                 rank = cost + UNSOLVED_LETTER * sum(uses[token] for token in reading.tokens)
                 yield replace(reading, cost=cost, rank=rank)
@@ -118,7 +116,10 @@ def _symbol_sets(
     ]
     # Runes or emoji may stand among all that a keyboard types, left as it is.
     exotic = frozenset(token for token in nested[OTHER] if not plain_letters(token).isascii())
-    for chosen in dict.fromkeys([exotic, *nested]):
+    # The commonest token may be the word break, while others of its kind are punctuation.
+    commonest = {max(printed, key=kinds.__getitem__)}
+    choices = (tokens | extra for tokens in [exotic, *nested] for extra in (set(), commonest))
+    for chosen in dict.fromkeys(choices):
         if sum(kinds[token] for token in chosen) >= least:
             yield chosen
 

@@ -73,14 +73,11 @@ class Search:
         fresh = self.puzzle.score(key, self.order)
         if fresh[1] > self._best[0]:
             self._best[:] = fresh[1], *key
-        places, scores = zip(
-            self.puzzle.score(self.key, self.order), *[fresh] * (RUNGS - 1), strict=True
-        )
-        keys = np.array([self.key, *[key] * (RUNGS - 1)])
+        rungs = [(self.key, *self.puzzle.score(self.key, self.order))]
+        rungs += [(key, *fresh)] * (RUNGS - 1)
+        keys, places, scores = map(np.array, zip(*rungs, strict=True))
         temperatures = np.geomspace(1, HOTTEST + self.length / LETTERS_PER_DEGREE, RUNGS)
-        return Ladder(
-            UNITS * temperatures, np.arange(RUNGS), keys, np.array(places), np.array(scores)
-        )
+        return Ladder(UNITS * temperatures, np.arange(RUNGS), keys, places, scores)
 
 
 def race(searches: list[Search], stages: int, report: Callable[[int], None]) -> Search:
@@ -92,16 +89,19 @@ def race(searches: list[Search], stages: int, report: Callable[[int], None]) -> 
         report(stage)
         if search.evidence > CONVINCING:
             break
-    # A reading that is nearly right can be cracked first. From its key the right one soon is too.
-    leader = max(searches, key=lambda search: search.evidence)
-    reading, letters = leader.puzzle.reading, leader.letters()
-    for search in searches:
-        if search is not leader:
-            search.advance({token: letters[reading.symbol(token)] for token in reading.tokens})
-    leader = _ranked(searches)[0]
-    while len(leader.draws) < QUIET_STAGES:
-        leader.advance()
-    return leader
+    leader, best = None, max(searches, key=lambda search: search.evidence)
+    while best is not leader:
+        leader = best
+        while len(leader.draws) < QUIET_STAGES:
+            leader.advance()
+        # A reading that is nearly right can be cracked first. From its key, so is the right one.
+        reading, letters = leader.puzzle.reading, leader.letters()
+        guesses = {token: letters[reading.symbol(token)] for token in reading.tokens}
+        for search in searches:
+            if search is not leader:
+                search.advance(guesses)
+        best = _ranked(searches)[0]
+    return best
 
 
 def _ranked(searches: list[Search]) -> list[Search]:

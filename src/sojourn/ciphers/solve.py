@@ -4,7 +4,7 @@ import os
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -64,6 +64,8 @@ def decipher(
     listed = listed_symbols(symbols)
     if isinstance(text, Iterable) and not isinstance(text, str | bytes):
         text = list(text)
+        if not all(isinstance(symbol, Hashable) for symbol in text):
+            raise DataError("The ciphertext must be a flat list of symbols, with no lists inside.")
     tokens = tokenise(text, listed)
     kinds = Counter(tokens)
     known = _checked_hints(hints, kinds, languages)

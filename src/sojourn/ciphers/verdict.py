@@ -67,6 +67,10 @@ def _in_case(reading: Reading, letters: dict[str, str], kinds: Counter[str]) -> 
 def _problems(search: Search, expected_share: float) -> list[str]:
     name = search.puzzle.reading.language.name
     more = "More text in the same key, or known letters as hints, would help."
+    # A key that the user has given needs no evidence for it, only none against.
+    given = search.puzzle.known.keys() >= set(search.puzzle.symbols)
+    if given and search.evidence > -LEAST_EVIDENCE and search.length < SHORT:
+        return []
     if search.evidence < LEAST_EVIDENCE and search.length < SHORT:
         return [
             f"No key stands out: with {search.length} symbols outside repeats, the text is too "
