@@ -27,6 +27,8 @@ class Puzzle:
     def __init__(self, reading: Reading, sample: list[str], hints: dict[str, str]) -> None:
         self.reading, self.slots = reading, reading.slots
         self.known = reading.known(hints)
+        # A word break that was picked from the text is held fixed too, but is not certain.
+        self.hinted = set(map(reading.symbol, hints))
         self.symbols = sorted({*map(reading.symbol, reading.tokens), *self.known})
         self.spaced = reading.breaks != "absent"
         self.alphabet = reading.language.alphabet + " " * self.spaced
@@ -78,8 +80,8 @@ class Puzzle:
 
     def log_probability(self, key: np.ndarray) -> float:
         """Of the text and this key, under the full model, when all keys are as likely."""
-        free, spare = len(self.slots) - len(self.known), len(self.slots) - len(self.symbols)
-        keys = lgamma(free + 1) - lgamma(spare + 1)
+        keys = lgamma(len(self.slots) - len(self.hinted) + 1)
+        keys -= lgamma(len(self.slots) - len(self.symbols) + 1)
         return self.score(key, self.reading.language.order)[1] / UNITS - keys
 
     @cached_property

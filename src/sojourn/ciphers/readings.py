@@ -20,6 +20,8 @@ PLAIN, LETTER, OTHER, DIGIT, MARK = range(5)
 # Even in dialogue, at least this share of the printed characters are letters.
 LEAST_SHARE_OF_SYMBOLS = 0.6
 LONGEST_MEAN_WORD = 15
+# A word break is commoner than most languages' commonest letter, and is seldom doubled.
+LEAST_SHARE_OF_BREAKS, MOST_DOUBLED_BREAKS = 0.13, 0.02
 
 # A comma after a word, or a capital, comes about once in ten chances; other things seldom do.
 USUAL, UNUSUAL = 2.3, 5.0
@@ -39,6 +41,8 @@ class Reading:
     breaks: str
     accents: bool
     """Whether accented letters have symbols of their own."""
+    word_break: str | None = None
+    """The token that is taken for an enciphered break, if the chain is not to choose it."""
     cost: float = 0.0
     rank: float = 0.0
     """Readings of a lower rank are tried first."""
@@ -60,12 +64,13 @@ class Reading:
         return (
             len(symbols | set(known)) <= len(self.slots)
             and left_out.isdisjoint(known)
-            and set(known.values()) <= set(self.slots)
-            and len(known) == len(set(known.values())) == len(set(hints.values()))
+            and set(hints.values()) <= set(known.values()) <= set(self.slots)
+            and len(known) == len(set(known.values()))
         )
 
     def known(self, hints: dict[str, str]) -> dict[str, str]:
-        return {self.symbol(token): letter for token, letter in hints.items()}
+        assumed = {self.word_break: " "} if self.word_break else {}
+        return {self.symbol(token): letter for token, letter in (hints | assumed).items()}
 
 
 def readings(
@@ -78,17 +83,23 @@ def readings(
 ) -> Iterator[Reading]:
     """Those that the text and the options allow."""
     grouped, uses = _in_groups(sample), Counter(sample)
+    likely_break = _likely_break(sample, uses)
     for departures, printed in enumerate(_symbol_sets(language, kinds, symbols, hints)):
         ways = _breaks(sample, printed, grouped) if breaks == "auto" else (breaks,)
         cases, accented = _cases(sample, printed), _accents(language, printed, hints)
         for way, case, accents in product(ways, cases, accented):
             spaces = {" "} & set(kinds) if way == "enciphered" and not grouped else set()
             reading = Reading(language, printed | spaces, case, way, accents)
-            if reading.admits(hints, kinds):
-                odd = departures + (way != ways[0]) + (case == "distinct")
-                cost = DEPARTURE * odd + _cost(reading, sample, grouped)
-                rank = cost + UNSOLVED_LETTER * sum(uses[token] for token in reading.tokens)
-                yield replace(reading, cost=cost, rank=rank)
+            variants = [(reading, way != ways[0])]
+            # Hot chains lose the break even when it is plain to see, and are slow to find it again.
+            if way == "enciphered" and likely_break in printed:
+                variants.insert(0, (replace(reading, word_break=likely_break), False))
+            for variant, unusual in variants:
+                if variant.admits(hints, kinds):
+                    odd = departures + unusual + (case == "distinct")
+                    cost = DEPARTURE * odd + _cost(variant, sample, grouped)
+                    rank = cost + UNSOLVED_LETTER * sum(uses[token] for token in variant.tokens)
+                    yield replace(variant, cost=cost, rank=rank)
 
 
 def _kind(token: str, language: Language) -> int:
@@ -138,6 +149,13 @@ def _breaks(sample: list[str], symbols: frozenset[str], grouped: bool) -> tuple[
     words = [len(list(run)) for inside, run in groupby(sample, symbols.__contains__) if inside]
     wordy = sum(words) <= LONGEST_MEAN_WORD * (len(words) - sample.count(GAP))
     return BREAKS if wordy and not grouped else BREAKS[1:]
+
+
+def _likely_break(sample: list[str], uses: Counter[str]) -> str | None:
+    [(commonest, times)] = uses.most_common(1)
+    doubled = sum(first == second == commonest for first, second in pairwise(sample))
+    frequent = times >= LEAST_SHARE_OF_BREAKS * len(sample)
+    return commonest if frequent and doubled <= MOST_DOUBLED_BREAKS * times else None
 
 
 def _capitals_inside_words(sample: list[str], symbols: frozenset[str]) -> int:

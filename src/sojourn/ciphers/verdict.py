@@ -34,7 +34,7 @@ def conclude(search: Search, tokens: list[str], kinds: Counter[str]) -> Decipher
         plaintext="".join(map(written.__getitem__, tokens)),
         key={symbol: letter for symbol, letter in letters.items() if symbol in present},
         confidence={
-            symbol: 1.0 if symbol in puzzle.known else float(genuine * share)
+            symbol: 1.0 if symbol in puzzle.hinted else float(genuine * share)
             for symbol, share in zip(puzzle.symbols, shares, strict=False)
             if symbol in present
         },
@@ -68,7 +68,7 @@ def _problems(search: Search, expected_share: float) -> list[str]:
     name = search.puzzle.reading.language.name
     more = "More text in the same key, or known letters as hints, would help."
     # A key that the user has given needs no evidence for it, only none against.
-    given = search.puzzle.known.keys() >= set(search.puzzle.symbols)
+    given = search.puzzle.hinted == set(search.puzzle.symbols)
     if given and search.evidence > -LEAST_EVIDENCE and search.length < SHORT:
         return []
     if search.evidence < LEAST_EVIDENCE and search.length < SHORT:
