@@ -1,0 +1,85 @@
+"""Checks of what users give the estimator."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from sojourn.support.errors import DataError, LimitError, OptionError
+from sojourn.support.options import require_whole
+from sojourn.topics.corpus import Corpus
+from sojourn.topics.priors import LEAST_PRIOR, MOST_PRIOR
+
+MOST_TOPICS = 65_000
+"""A token's topic is kept in 16 bits."""
+KEPT_TYPES = [np.float64, np.float32, np.bool_, *map(np.dtype, np.typecodes["AllInteger"])]
+
+
+def corpus_of(estimator: Any, counts: Any, reset: bool) -> Corpus:
+    try:
+        checked = validate_data(
+            estimator, counts, reset=reset, accept_sparse="csr", dtype=KEPT_TYPES
+        )
+    except ValueError as error:
+        raise DataError(f"{_cause(counts)}{error}") from error
+    return Corpus(checked)
+
+
+def _cause(counts: Any) -> str:
+    if 0 in getattr(counts, "shape", ()) or (isinstance(counts, list | tuple) and not counts):
+        return "The corpus is empty. "
+    if np.iterable(counts) and isinstance(next(iter(counts), None), str):
+        return "LDA takes counts, documents by words. Turn text into them with CountVectorizer. "
+    return ""
+
+
+def require_topics(count: Any) -> None:
+    require_whole("n_components", count, optional=False)
+    if count > MOST_TOPICS:
+        raise LimitError(f"{count:,} topics is past the limit of {MOST_TOPICS:,}. Ask for fewer.")
+
+
+def prior_of(name: str, value: Any, size: int | None = None) -> np.ndarray:
+    """One number, or else `size` of them."""
+    values = np.asarray(value, dtype=object)
+    shaped = values.shape in ((), (size,))
+    real = all(isinstance(v, Real) and not isinstance(v, bool) for v in values.flat)
+    if not (shaped and real and all(LEAST_PRIOR <= v <= MOST_PRIOR for v in values.flat)):
+        several = f", or one for each of the {size} topics" if size else ""
+        raise OptionError(
+            f"{name} must be a positive number between {LEAST_PRIOR:g} and {MOST_PRIOR:g}"
+            f"{several}; got {value!r}. Leave it out to have it learned."
+        )
+    return np.broadcast_to(values, size or ()).astype(float)
+
+
+def threads_of(n_jobs: Any) -> int:
+    """As in scikit-learn: None is one, -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise OptionError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
+    return int(n_jobs) if int(n_jobs) > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**63, dtype=np.int64))
+    if not isinstance(random_state, np.random.Generator):
+        require_whole("random_state", random_state, least=0)
+    return int(np.random.default_rng(random_state).integers(2**63))
+
+
+def words_of(vocabulary: Any, size: int) -> list[str]:
+    """From a list of the columns' words, or a dict from word to column."""
+    if isinstance(vocabulary, Mapping) and sorted(vocabulary.values()) == list(range(size)):
+        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+    if isinstance(vocabulary, str | Mapping | set) or np.shape(vocabulary) != (size,):
+        raise DataError(
+            f"The vocabulary must list the word of each of the {size:,} columns in order, as "
+            "CountVectorizer's get_feature_names_out() does, or map each word to its column."
+        )
+    return [str(word) for word in vocabulary]

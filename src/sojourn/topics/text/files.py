@@ -1,0 +1,117 @@
+"""Texts from a file of lines, a folder or a table, gzipped or not."""
+
+import gzip
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.support.errors import DataError, FileError, OptionError
+from sojourn.support.files import read_text
+from sojourn.support.tables import read_table
+from sojourn.support.text import count, listing, suggestion
+
+TEXT_ENDING = re.compile(r"(\.(txt|text|md|rst|\d+))?", re.IGNORECASE)
+# A column with this share of a table's characters is plainly the one that holds the documents.
+MAIN_COLUMN = 2 / 3
+
+Note = Callable[[str], None]
+
+
+class Texts(NamedTuple):
+    names: Sequence[Any]
+    texts: Sequence[str]
+
+
+def plain_name(path: Path) -> Path:
+    return Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """A plain file with the content of `path`. Messages still name `path`."""
+    if path.suffix.lower() != ".gz":
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        plain = Path(folder) / path.stem
+        try:
+            with gzip.open(path) as packed, plain.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or "it is damaged, or is not a gzip file"
+            raise FileError(f"Cannot read {path}: {cause}.") from error
+        try:
+            yield plain
+        except (DataError, FileError, OptionError) as error:
+            raise type(error)(str(error).replace(str(plain), str(path))) from error
+
+
+def text_of(path: Path) -> str:
+    with unpacked(path) as plain:
+        text = read_text(plain)
+    if "\0" in text:  # UTF-16 can pass for UTF-8 with a zero after each letter
+        raise FileError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
+    return text
+
+
+def from_lines(text: str) -> Texts:
+    """Blank lines are no documents. The others are named by their line."""
+    lines = text.split("\n")  # splitlines would also cut at a form feed within a document
+    numbers = [number for number, line in enumerate(lines, 1) if line and not line.isspace()]
+    return Texts(numbers, [lines[number - 1] for number in numbers])
+
+
+def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The text files below a folder, and the other files. Hidden ones are neither."""
+    found: tuple[list[Path], list[Path]] = [], []
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts):
+            found[not TEXT_ENDING.fullmatch(plain_name(path).suffix)].append(path)
+    return found
+
+
+def from_folder(folder: Path, note: Note) -> Texts:
+    paths, others = files_in(folder)
+    if others:
+        note(
+            f"Left out {count(len(others), 'file')} not named .txt, .text, .md or .rst: "
+            f"{listing([path.name for path in others])}."
+        )
+    names = [path.relative_to(folder).as_posix() for path in paths]
+    return Texts(names, [text_of(path) for path in paths])
+
+
+def from_table(path: Path, column: str | None, id_column: str | None, note: Note) -> Texts:
+    table = read_table(path)
+    for name in column, id_column:
+        if name is not None and name not in table:
+            raise OptionError(f"{path} has no column {name!r}. {suggestion(name, table)}")
+    if column is None:
+        column = _main_column(path, table)
+        note(f"The documents are the column {column!r}.")
+    texts = np.asarray(table[column])
+    if texts.dtype.kind not in "UOT":
+        raise DataError(f"The column {column!r} of {path} holds numbers, not text.")
+    names = range(1, len(texts) + 1) if id_column is None else np.asarray(table[id_column]).tolist()
+    return Texts(names, texts.tolist())
+
+
+def _main_column(path: Path, table: dict[str, Any]) -> str:
+    sizes = {
+        name: sum(map(len, values.tolist()))
+        for name, values in table.items()
+        if isinstance(values, np.ndarray) and values.dtype.kind in "UOT"
+    }
+    if sizes and max(sizes.values()) >= MAIN_COLUMN * sum(sizes.values()):
+        return max(sizes, key=sizes.__getitem__)
+    raise OptionError(
+        f"Say with --column which column of {path} holds the documents. "
+        f"Its columns are {listing([repr(name) for name in table], 12)}."
+    )
