@@ -59,7 +59,7 @@ def weakly_joined(first, second, coupling):
 
 
 def slowed(matrix, seed=0):
-    """A chain whose columns sum to one, with each state made slower; and its law, which is known."""
+    """A chain whose columns sum to one, with each state made slower; and its exact law."""
     pace = np.random.default_rng(seed).uniform(0.1, 1, matrix.shape[0])
     moves = matrix.tocoo()
     slow = from_moves(moves.row, moves.col, moves.data * pace[moves.row], len(pace))
@@ -79,7 +79,7 @@ def tandem_queues(side, arrival=0.15, first=0.35, second=0.45):
 
 
 def exact_solution(matrix, inside, right_sides, transposed=False):
-    """Solves (I - P) x = b on some states in fractions, with the diagonal that makes rows sum to 1."""
+    """Solves (I - P) x = b on some states, in fractions. The diagonal makes rows sum to one."""
     moves = [[Fraction(p) for p in row] for row in np.asarray(matrix).tolist()]
     for state, row in enumerate(moves):
         row[state] -= sum(row)

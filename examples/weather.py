@@ -14,9 +14,8 @@ if __name__ == "__main__":
     print(weather.distribution("rainy", [1, 2, 5, 10, 20]).round(4))
     print("\nIn the long run:")
     print(weather.stationary().round(4).to_string())
-    print(
-        f"\nFrom rain, sun comes after {weather.hitting_times('sunny')['rainy']:.2f} weeks on average."
-    )
+    wait = weather.hitting_times("sunny")["rainy"]
+    print(f"\nFrom rain, the sun comes after {wait:.2f} weeks on average.")
 
     # One long path spends these same shares of its time in each state. MCMC rests on this.
     path = weather.simulate(20_000, start="rainy", seed=1)

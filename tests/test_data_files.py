@@ -37,7 +37,9 @@ def test_a_table_as_people_save_it(read, text):
     assert data["n"].dtype == np.int64
 
 
-@pytest.mark.parametrize("text", ["y\n1.5\n2\n", "A title\ny\n1.5\n\n2\n", "y\n1,5\n2\n"])
+@pytest.mark.parametrize(
+    "text", ["y\n1.5\n2\n", "A title\ny\n1.5\n\n2\n", "y\n1,5\n2\n", ",y\n0,1.5\n1,2\n"]
+)
 def test_a_single_column_is_one_dimensional(read, text):
     assert read(text)["y"].tolist() == [1.5, 2]
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sojourn.markov import laws, passage, solvers, spectrum
-from sojourn.markov.arrays import Matrix, among, membership, require_cells, without_diagonal
+from sojourn.markov.arrays import Matrix, among, membership, require_cells
 from sojourn.markov.labels import Labels
 from sojourn.markov.matrix import nonnegative, square, stochastic
 from sojourn.markov.simulation import Walker
@@ -148,7 +148,7 @@ class MarkovChain:
         """Each state's probability under the stationary law of its own class."""
         weights = 1.0 * self._structure.recurrent
         for states, block in self._recurrent_blocks():
-            weights[states] = solvers.balance(without_diagonal(block))
+            weights[states] = solvers.balance(block)
         return weights
 
     def _long_run(self, law: np.ndarray | None) -> np.ndarray:
@@ -197,7 +197,7 @@ class MarkovChain:
         return self._labels.vector(times)
 
     def hitting_probabilities(self, target: Any, *, avoiding: Any = ()) -> Any:
-        """From each state, the chance of ever being in the target, before any state in `avoiding`."""
+        """From each state, the chance of reaching the target before any state in `avoiding`."""
         goals, avoided = self._target(target), self._labels.marks(avoiding)
         if len(both := np.flatnonzero(goals & avoided)):
             raise OptionError(f"Both target and avoiding hold {self._labels.listing(both)}.")
@@ -211,9 +211,8 @@ class MarkovChain:
 
     def absorption(self) -> Any:
         """The chance of ending in each recurrent class (a column), from each state (a row)."""
-        return self._by_class(
-            passage.first_reached(self._matrix, self._structure.closed_class_of).T
-        ).T
+        chances = passage.first_reached(self._matrix, self._structure.closed_class_of)
+        return self._by_class(chances.T).T
 
     def absorption_times(self) -> Any:
         """From each state, the expected steps until the chain is in a recurrent class."""

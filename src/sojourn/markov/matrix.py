@@ -16,7 +16,7 @@ ROUNDED, COARSELY_ROUNDED = 1e-3, 0.03
 # What is left of zero after a subtraction such as 1 - 0.9 - 0.1.
 NOISE = 1e-14
 
-Namer = Callable[[int], Any]
+Namer = Callable[[Any], Any]
 
 
 def square(given: Any, states: Any) -> tuple[Matrix, Any]:
@@ -26,8 +26,10 @@ def square(given: Any, states: Any) -> tuple[Matrix, Any]:
     try:
         if np.iscomplexobj(given):
             raise TypeError("it is complex")
-        matrix = sparse.csr_array(given, dtype=float, copy=True) if sparse.issparse(given) else None
-        matrix = np.asarray(given, float, order="C") if matrix is None else matrix
+        if sparse.issparse(given):
+            matrix: Matrix = sparse.csr_array(given, dtype=float, copy=True)
+        else:
+            matrix = np.asarray(given, float, order="C")
     except (TypeError, ValueError) as error:
         raise DataError(f"The matrix must be a square table of numbers: {error}.") from error
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 MOST_DRAWN_STATES, MOST_WRITTEN_MOVES = 50, 40
 MOST_LINES, MOST_POINTS = 8, 101
-# By default the plot runs until the law is this near to its limit, or for so many steps if it cycles.
+# By default a plot runs until the law is this near its limit, or for so many steps if it cycles.
 NEAR, USUAL_STEPS = 1e-3, 30
 RADIUS = 0.3
 """Of a state's circle, in inches, as are all lengths in the graph."""

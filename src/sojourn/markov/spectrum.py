@@ -5,7 +5,7 @@ Where that leaves few digits of the gap, the eigenvalues nearest to 1 are found 
 of (I - P)^-1, which the solvers apply with a small relative error.
 """
 
-from typing import NoReturn
+from contextlib import suppress
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from sojourn.markov.arrays import (
     Matrix,
     among,
     as_sparse,
+    divide_rows,
     rows_of,
     with_values,
     without_diagonal,
@@ -28,13 +29,16 @@ from sojourn.support.errors import LimitError
 
 REVERSIBLE_SLACK = 1e-9
 """Flows count as equal within this share, which leaves room for probabilities read from text."""
-DENSE_ERROR = 1e-14
+# The error of a stable eigenvalue, and one that is as near to that as iteration gets.
+ROUNDING, NEARLY_EXACT = 1e-14, 1e-12
 # An estimate is refined if its error may be more than this share of it, and refused at the second.
 SOUGHT, ACCEPTED = 1e-8, 1e-2
+# Above this gap the eigenvalues do not stand out in the inverse, so it cannot refine them.
+SMALL_GAP = 0.01
 # Arnoldi's method runs on this power of the matrix, which spreads out the largest moduli.
 POWER, RESTARTS = 32, 8
-# With this chance of staying in every state, an eigenvalue near the unit circle is near 1.
-HOLDING = 0.01
+# Up to this many states, Arnoldi's method would need about as many solutions as the whole inverse.
+WHOLE_INVERSE = 20
 
 
 def is_reversible(block: Matrix) -> bool:
@@ -50,35 +54,55 @@ def gap(matrix: Matrix, structure: Structure) -> float:
     gaps = [without_diagonal(matrix).sum(axis=1)[alone].min(initial=1)]
     for number in np.flatnonzero(structure.sizes > 1):
         states = structure.members(number)
-        outside = np.where(structure.class_of == number, -1, 0)
-        leaks = None if structure.is_closed[number] else matrix[states] @ (outside + 1.0)
+        outside = 1.0 * (structure.class_of != number)
+        leaks = None if structure.is_closed[number] else matrix[states] @ outside
         gaps.append(_class_gap(among(matrix, states), leaks))
     return float(max(min(gaps), 0))
 
 
 def _class_gap(block: Matrix, leaks: np.ndarray | None) -> float:
     """`leaks` is each state's chance of leaving a class that is not closed."""
-    law, reversible = solvers.balance(without_diagonal(block)), is_reversible(block)
+    law, reversible = solvers.balance(block), is_reversible(block)
     scaled = _scaled(as_sparse(block), law, reversible)
     if sparse.issparse(block) and len(law) > FEW_STATES:
         root = np.sqrt(law) if leaks is None else np.zeros(len(law))
         estimate, error = _sparse_estimate(scaled, root, reversible)
     else:
         estimate, error = _dense_estimate(scaled.toarray(), leaks is None, reversible)
-    if error <= SOUGHT * estimate or error <= ACCEPTED * estimate > 1e-4:
-        return estimate
-    refined = _nearest_gap(block, leaks, law)
-    if reversible and leaks is None and 2 * block.diagonal().min() < refined:
-        # An eigenvalue near -1 is near 1 in the chain that takes two steps at a time.
-        squared = _nearest_gap(block @ block, None, law)
-        refined = squared / (1 + np.sqrt(1 - squared))
-    lazy = block.diagonal().min() >= HOLDING
-    certain = reversible or leaks is not None or (lazy and refined < HOLDING**2)
-    if abs(refined - estimate) <= error and (certain or error <= 100 * DENSE_ERROR):
-        return refined
-    if error > max(ACCEPTED * estimate, 100 * DENSE_ERROR):
-        _refuse(len(law))
+    if error > SOUGHT * estimate and estimate - error < SMALL_GAP:
+        refined = _nearest_gap(block, leaks, law)
+        # The eigenvalue nearest to 1 is the largest if the class leaks, or if the chain is
+        # reversible and stays put too often to have one near -1. Otherwise it needs confirming.
+        if leaks is None and not (reversible and refined <= 2 * block.diagonal().min()):
+            if reversible:
+                refined = _least_gap(block, block, law)
+            elif error > NEARLY_EXACT:
+                least = _least_gap(block, _reversed(as_sparse(block), law), law)
+                refined = refined if least >= (1 - ACCEPTED) * refined else np.nan
+        if abs(refined - estimate) <= error:
+            return refined
+    if error > max(ACCEPTED * estimate, NEARLY_EXACT):
+        raise LimitError(
+            "The spectral gap cannot be found to two digits: the largest eigenvalues of a class of "
+            f"{len(law):,} states are too crowded, or too sensitive to rounding. Use mixing_time()."
+        )
     return estimate
+
+
+def _reversed(block: sparse.csr_array, law: np.ndarray) -> sparse.csr_array:
+    flows = with_values(block, block.data * law[rows_of(block)]).T.tocsr()
+    return divide_rows(flows, flows.sum(axis=1))
+
+
+def _least_gap(block: Matrix, reverse: Matrix, law: np.ndarray) -> float:
+    """From the chain that steps forward and then back: a lower bound, exact if P is reversible."""
+    if sparse.issparse(block) and (np.diff(reverse.indptr) ** 2.0).sum() > solvers.MOST_MOVES:
+        return np.nan
+    both = block @ reverse
+    if len(Structure(both).sizes) > 1:
+        return np.nan
+    squared = _nearest_gap(both, None, law)
+    return squared / (1 + np.sqrt(1 - squared))
 
 
 def _scaled(block: sparse.csr_array, law: np.ndarray, reversible: bool) -> sparse.csr_array:
@@ -96,7 +120,7 @@ def _dense_estimate(scaled: np.ndarray, closed: bool, reversible: bool) -> tuple
     else:
         spectra = [np.linalg.eigvals(scaled), np.linalg.eigvals(np.roll(scaled.T, 1, (0, 1)))]
     gaps = [1 - np.sort(abs(values))[-2 if closed else -1] for values in spectra]
-    return gaps[0], DENSE_ERROR + 10 * abs(gaps[0] - gaps[-1])
+    return gaps[0], ROUNDING + 10 * abs(gaps[0] - gaps[-1])
 
 
 def _sparse_estimate(
@@ -117,17 +141,21 @@ def _sparse_estimate(
         scale *= size ** (1 / POWER)
     operator = linalg.LinearOperator(scaled.shape, advance, dtype=float)
     solve = linalg.eigsh if reversible else linalg.eigs
-    try:
-        (value,), vector = solve(operator, 1, v0=start, tol=1e-2, maxiter=RESTARTS)
-    except linalg.ArpackNoConvergence:
-        return 0.5, 0.5
-    vector = vector.ravel()
-    residual = np.linalg.norm(advance(vector) / value - vector)
-    return 1 - scale * abs(value) ** (1 / POWER), DENSE_ERROR + residual / POWER
+    found = 0.5, 0.5
+    with suppress(linalg.ArpackNoConvergence):  # crowded eigenvalues allow the first tolerance only
+        for tolerance in ACCEPTED, SOUGHT:
+            (value,), vectors = solve(operator, 1, v0=start, tol=tolerance, maxiter=RESTARTS)
+            vector = vectors.ravel()
+            residual = np.linalg.norm(advance(vector) / value - vector)
+            found = 1 - scale * abs(value) ** (1 / POWER), ROUNDING + residual / POWER
+            start = vector.real + vector.imag
+            if residual < SOUGHT:
+                break
+    return found
 
 
 def _nearest_gap(block: Matrix, leaks: np.ndarray | None, law: np.ndarray) -> float:
-    """The least gap among the few eigenvalues nearest to 1."""
+    """The gap of the eigenvalue nearest to 1, or NaN if it does not stand out."""
     count = len(law)
     if leaks is None:  # I - P is singular: hold the commonest state at zero, and centre
         inside = np.delete(np.arange(count), law.argmax())
@@ -147,22 +175,15 @@ def _nearest_gap(block: Matrix, leaks: np.ndarray | None, law: np.ndarray) -> fl
         result[inside] = (solvers.leave(moves, costs + lift)[:, 0] - lift * steps) / longest
         return result - law @ result
 
-    if count <= 20:
+    if count <= WHOLE_INVERSE:
         values = np.linalg.eigvals(np.column_stack([inverse(unit) for unit in np.eye(count)]))
-        values = values[abs(values) > 1e-3 * abs(values).max()]
+        values = values[[abs(values).argmax()]]
     else:
         operator = linalg.LinearOperator((count, count), inverse, dtype=float)
         start = np.random.default_rng(0).standard_normal(count)
         try:
-            values = linalg.eigs(operator, 1, v0=start, ncv=10, tol=1e-8, maxiter=RESTARTS)[0]
+            values = linalg.eigs(operator, 1, v0=start, ncv=10, tol=SOUGHT, maxiter=RESTARTS)[0]
         except linalg.ArpackNoConvergence:
             return np.nan
     shortfalls = 1 / values / longest
     return ((2 * shortfalls.real - abs(shortfalls) ** 2) / (1 + abs(1 - shortfalls))).min()
-
-
-def _refuse(count: int) -> NoReturn:
-    raise LimitError(
-        f"The spectral gap cannot be found to two digits: the largest eigenvalues of a class of "
-        f"{count:,} states are too crowded, or too sensitive to rounding. Use mixing_time()."
-    )

@@ -33,7 +33,7 @@ class Structure:
         """Always sparse: given a dense array, SciPy's graph routines drop its small entries."""
         return as_sparse(self._matrix)
 
-    def members(self, number: int) -> np.ndarray:
+    def members(self, number: int | np.integer) -> np.ndarray:
         return self._order[self._ends[number] - self.sizes[number] : self._ends[number]]
 
     @cached_property

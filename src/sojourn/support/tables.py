@@ -143,7 +143,8 @@ def _first_full_row(rows: list[Row], width: int) -> Row:
     full = max(sum(map(bool, row)) for row in regular)
     extent = max(max(k for k, cell in enumerate(row) if cell) for row in regular)
     for line, row in rows:
-        filled = sum(map(bool, row)) >= max(min(2, full), full - 1)
+        # pandas and R leave their column of row names unnamed, even beside a single other one.
+        filled = sum(map(bool, row)) + (width == 2 and not row[0]) >= max(min(2, full), full - 1)
         if len(row) > extent and filled and not row[0].startswith("# "):
             return line, row
         # R leaves out the corner of a matrix whose rows and columns have the same names.

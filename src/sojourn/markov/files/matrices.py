@@ -7,6 +7,7 @@ from sojourn.markov.arrays import Matrix
 from sojourn.markov.chain import MarkovChain
 from sojourn.markov.estimation import tally
 from sojourn.markov.files.reading import Choices, Reading, label, labels, numbers, words
+from sojourn.markov.files.times import are_dates
 from sojourn.markov.matrix import COARSELY_ROUNDED, square
 from sojourn.support.errors import DataError, OptionError
 from sojourn.support.numbers import NUMBER
@@ -15,7 +16,7 @@ from sojourn.support.tables import TOTAL, Cells
 SOURCE_WORDS = {"from", "source", "origin", "current", "previous", "today"}
 TARGET_WORDS = {"to", "target", "destination", "next", "tomorrow"}
 CHANCE_WORDS = {"probability", "prob", "p", "chance", "percent", "share"}
-COUNT_WORDS = {"count", "counts", "n", "frequency", "freq", "weight"}
+COUNT_WORDS = {"count", "counts", "n", "frequency", "freq"}
 LOOKED_AT = 30
 """Rows and columns from which a table is told to hold numbers."""
 
@@ -53,9 +54,8 @@ def read_matrix(cells: Cells, choices: Choices) -> Reading | None:
 def _numeric(cells: pd.DataFrame) -> bool:
     """Mostly, so that a mistyped number gets its own message."""
     filled = [cell for cell in cells.to_numpy().ravel() if cell not in ("", "-", "\u2013")]
-    return 2 * sum(bool(NUMBER.fullmatch(cell.partition("/")[0].strip())) for cell in filled) > len(
-        filled
-    )
+    numerators = [cell.partition("/")[0].strip() for cell in filled]
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in numerators) > len(filled)
 
 
 def read_moves(cells: Cells, choices: Choices) -> Reading | None:
@@ -65,7 +65,7 @@ def read_moves(cells: Cells, choices: Choices) -> Reading | None:
         next((key for key, name in enumerate(header) if known.intersection(words(name))), None)
         for known in (SOURCE_WORDS, TARGET_WORDS, CHANCE_WORDS, COUNT_WORDS)
     )
-    if source is None or target is None or source == target:
+    if source is None or target is None or source == target or are_dates(rows[source]):
         return None
     ends = pd.concat([labels(rows[source]), labels(rows[target])])
     if (ends == "").any():

@@ -73,15 +73,19 @@ def _dates(cells: pd.Series) -> np.ndarray:
     raise DataError(f"{cells[line]!r} on line {line} is not a number or a date like 2024-01-31.")
 
 
+def in_order(moments: np.ndarray, owners: np.ndarray) -> bool:
+    """Whether the file runs one way in time for every owner."""
+    order = owners.argsort(kind="stable")
+    changes = np.diff(moments[order])[np.diff(owners[order]) == 0]
+    return bool((changes >= 0).all() or (changes <= 0).all())
+
+
 def _likelier(readings: list[np.ndarray], owners: np.ndarray, cells: pd.Series) -> np.ndarray:
     """Of two readings, the one in which the file is in order, or else either if they agree."""
-    order = owners.argsort(kind="stable")
-    same_owner = np.diff(owners[order]) == 0
-    changes = [np.diff(reading[order])[same_owner] for reading in readings]
-    in_order = [k for k in (0, 1) if (changes[k] >= 0).all() or (changes[k] <= 0).all()]
-    if len(in_order) == 1:
-        return readings[in_order[0]]
-    if np.array_equal(*(np.lexsort((reading, owners)) for reading in readings)):
+    ordered = [reading for reading in readings if in_order(reading, owners)]
+    if len(ordered) == 1:
+        return ordered[0]
+    if np.array_equal(np.lexsort((readings[0], owners)), np.lexsort((readings[1], owners))):
         return readings[0]
     raise DataError(
         f"dates such as {cells.iloc[0]!r} on line {cells.index[0]} may have the day or the month "

@@ -36,30 +36,35 @@ def balance(moves: np.ndarray, costs: np.ndarray | None = None) -> np.ndarray | 
     if count == 1:
         return np.ones(1)
     costs = np.ones(count) if costs is None else costs
-    if (law := _between_returns(moves, costs)) is not None:
+    stickiest = (costs / abs(moves.sum(axis=1) - moves.diagonal())).argmax()
+    if (law := _between_returns(moves, costs, stickiest)) is not None:
         return law
-    # The last state is too rare to count from. Count from the one that a very long run visits most.
+    # That state is too rare to count from. Take the one that a very long run visits most.
     long_run = Factors(moves, costs / np.sqrt(LONGEST_STAY))
-    order = np.roll(np.arange(count), -1 - long_run.visits(np.ones(count)).argmax())
-    law = _between_returns(moves[np.ix_(order, order)], costs[order])
-    return None if law is None else law[order.argsort()]
+    return _between_returns(moves, costs, long_run.visits(np.ones(count)).argmax())
 
 
-def _between_returns(moves: np.ndarray, costs: np.ndarray) -> np.ndarray | None:
-    """The law, as the visits to each state between two visits to the last one."""
-    factors = Factors(moves[:-1, :-1], moves[:-1, -1])
-    if not factors.collected(costs[:-1]).max() + costs[-1] < LONGEST_STAY:
+def _between_returns(moves: np.ndarray, costs: np.ndarray, home: np.intp) -> np.ndarray | None:
+    """The law, as the visits to each state on a trip from home and back."""
+    at_home = np.arange(len(moves)) == home
+    factors = Factors(moves, np.where(at_home, 0, moves[:, home]), closed=home)
+    if not factors.collected(costs).max() < LONGEST_STAY:
         return None
-    visits = np.append(factors.visits(moves[-1, :-1]), 1)
+    visits = factors.visits(1.0 * at_home)
     return visits / visits.sum()
 
 
 class Factors:
-    """Block LU factors of I - Q, where Q has these moves and its rows lack `exits`."""
+    """Block LU factors of I - Q. Q has these moves, but none into `closed`, and lacks `exits`.
 
-    def __init__(self, moves: np.ndarray, exits: np.ndarray) -> None:
+    The diagonal of `moves` is ignored.
+    """
+
+    def __init__(self, moves: np.ndarray, exits: np.ndarray, closed: np.intp | None = None) -> None:
         count = len(moves)
         self._work = work = np.column_stack([moves, exits])
+        if closed is not None:
+            work[:, closed] = 0
         self._panels = [(a, min(a + PANEL, count)) for a in range(0, count, PANEL)]
         for a, b in self._panels:
             if a:

@@ -13,8 +13,6 @@ from sojourn.markov.arrays import FEW_STATES, rows_of
 from sojourn.markov.solvers import dense, wide
 from sojourn.support.progress import Progress
 
-# Two copies of this many moves take 1 GB. A plane grid of a million states stays below it.
-MOST_MOVES, MOST_GROWTH = 25_000_000, 4
 MOST_DENSE_STATES = 8000
 # A round spends about as long on one move as a matrix product spends on this many pairs of states.
 MOVE_COST = 200
@@ -30,23 +28,19 @@ class Round(NamedTuple):
     base: np.ndarray
 
 
-def most_moves(moves: sparse.csr_array) -> int:
-    return max(MOST_MOVES, MOST_GROWTH * moves.nnz)
-
-
-def balance(moves: sparse.csr_array) -> np.ndarray | None:
+def balance(moves: sparse.csr_array, most_moves: int) -> np.ndarray | None:
     chain = Shrinking(moves, np.ones(moves.shape[0]), inward=True)
-    if (rest := chain.solve_rest()) is None:
+    if (rest := chain.solve_rest(most_moves)) is None:
         return None
     weights = chain.extend(rest, with_costs=False)
     law = wide.narrowed(weights - 1j * weights.imag.max())
     return law / law.sum()
 
 
-def leave(moves: sparse.csr_array, costs: np.ndarray) -> np.ndarray | None:
+def leave(moves: sparse.csr_array, costs: np.ndarray, most_moves: int) -> np.ndarray | None:
     count, width = moves.shape
     chain = Shrinking(moves, costs, inward=False)
-    if (rest := chain.solve_rest()) is None:
+    if (rest := chain.solve_rest(most_moves)) is None:
         return None
     found = np.empty((count, rest.shape[1]), order="F")
     for column, values in enumerate(rest.T):
@@ -60,12 +54,12 @@ class Shrinking:
     """A chain that loses states. `inward` keeps what a law needs: the moves into those states."""
 
     def __init__(self, moves: sparse.csr_array, costs: np.ndarray, inward: bool) -> None:
-        self._limit, self._inward = most_moves(moves), inward
+        self._inward = inward
         self._moves = _csr(wide.widened(moves.data), moves.indices, moves.indptr, moves.shape[1])
         self._costs = wide.widened(costs)
         self._rounds: list[Round] = []
 
-    def solve_rest(self) -> np.ndarray | None:
+    def solve_rest(self, most_moves: int) -> np.ndarray | None:
         """Removes states, and solves the problem on those left. None if too many moves arise."""
         total, dense_failed = self._moves.shape[0], False
         with Progress(None) as progress:
@@ -73,7 +67,7 @@ class Shrinking:
                 progress.show(lambda: ("eliminating", total - self._moves.shape[0], total))
                 removed, added = self._choose()
                 per_state = MOVE_COST * self._moves.nnz / removed.sum()
-                crowded = self._moves.nnz > self._limit
+                crowded = self._moves.nnz > most_moves
                 worthwhile = count <= FEW_STATES or count**2 < per_state or crowded
                 if worthwhile and count <= MOST_DENSE_STATES and not dense_failed:
                     if (rest := self._solve_densely()) is not None:
@@ -102,13 +96,14 @@ class Shrinking:
     def _choose(self) -> tuple[np.ndarray, int]:
         """The states to remove, and at most how many moves that adds (Markowitz's count)."""
         moves, (count, width) = self._moves, self._moves.shape
-        ways_in, ways_out = moves.count_nonzero(axis=0)[:count], np.diff(moves.indptr)
-        onward = (
-            ways_out - np.bincount(rows_of(moves[:, count:]), minlength=count)
-            if width > count
-            else ways_out
+        ways_in, ways_out = (
+            np.bincount(moves.indices, minlength=width)[:count],
+            np.diff(moves.indptr),
         )
-        fill = ways_in * onward.astype(np.int64)
+        # A move to an exit leads nowhere, and so causes no further moves.
+        fill = ways_in * (
+            ways_out - np.diff(moves[:, count:].indptr) if width > count else ways_out
+        )
         bound = np.quantile(fill, FREE_SHARE) and np.median(fill)
         candidates = np.flatnonzero(fill <= bound)
         candidates = candidates[fill[candidates].argsort(kind="stable")]

@@ -34,7 +34,7 @@ def balance(
     """`solve` gives the law of the smaller chain between blocks. `patient` adds Krylov steps."""
     leaving = moves.sum(axis=1)
     jumps = divide_rows(moves, leaving)
-    blocks = Blocks(jumps)
+    blocks = Blocks(jumps, split=jumps.data.min() < WEAK_MOVE)
     step = ((1 - HOLDING) * jumps.T + HOLDING * sparse.eye_array(len(leaving))).tocsr()
     # Heavy tails, so that even a large part of the chain gets unlike weights in the two.
     flows = [start**-2 for start in 1 - np.random.default_rng(0).random((2, len(leaving)))]
@@ -88,13 +88,13 @@ def _corrected(step: sparse.csr_array, flow: np.ndarray) -> np.ndarray:
 class Blocks:
     """The parts of a chain that only weak moves lead out of, each with the states nearest to it.
 
-    A row may lack probability, or have none; such a state goes to the first block if to no other.
+    Rows may sum to less than one. A state that leads to no such part goes with the first.
     """
 
-    def __init__(self, jumps: sparse.csr_array) -> None:
+    def __init__(self, jumps: sparse.csr_array, split: bool) -> None:
         sources = rows_of(jumps)
         self.count, self.of = 1, np.zeros(jumps.shape[0], np.int32)
-        if jumps.nnz and jumps.data.min() < WEAK_MOVE * jumps.data.max():
+        if split:
             strongest = jumps.max(axis=1).toarray().ravel()
             self._split(with_values(jumps, 1.0 * (jumps.data >= WEAK_MOVE * strongest[sources])))
         crossing = np.flatnonzero(self.of[sources] != self.of[jumps.indices])
