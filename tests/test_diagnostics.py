@@ -4,10 +4,11 @@ from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from benchmarks.accuracy import mcse_sd
+from sojourn.kernels import hamiltonian
+from sojourn.kernels.base import COMMON_STATS
 from sojourn.results.diagnostics import describe, energy_fraction
 from sojourn.results.fit import Fit
 from sojourn.results.record import Provenance
-from sojourn.run.programs import STATS
 
 RANDOM = np.random.default_rng(4)
 
@@ -47,7 +48,7 @@ def test_energy_fraction_of_an_autoregression():
 
 def made_up(x, **stats):
     shape = x.shape[:2]
-    stats = {name: np.zeros(shape, stat.type) for name, stat in STATS.items()} | {
+    stats = {name: np.zeros(shape, stat.type) for name, stat in (COMMON_STATS | hamiltonian.STATS).items()} | {
         "energy": RANDOM.normal(size=shape),
         **stats,
     }

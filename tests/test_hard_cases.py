@@ -10,7 +10,7 @@ from jax.scipy.stats import cauchy, norm
 from scipy import stats
 
 import sojourn as sj
-from tests.checks import assert_moments, assert_quantiles
+from tests.checks import assert_mean, assert_moments, assert_quantiles
 from tests.models import FUNNEL, NORMAL, Y, one
 
 
@@ -113,14 +113,6 @@ def test_cauchy_has_right_quantiles_and_no_precise_mean(seed):
     assert "tails of x are so heavy" in " ".join(fit.notes)
 
 
-def test_chains_in_separate_modes_are_reported_and_the_run_ends():
-    model = one(lambda x: jnp.logaddexp(norm.logpdf(x, -20), norm.logpdf(x, 20)))
-    fit, problems = bad(model)
-    assert "disagree on x" in problems
-    assert "separate modes" in problems
-    assert fit.draws == 1000
-
-
 def test_only_a_mode_of_negligible_mass_is_given_up():
     def log_density(x, log_weight, width):
         minor = log_weight + norm.logpdf(x, 300 * width, width).sum()
@@ -133,8 +125,9 @@ def test_only_a_mode_of_negligible_mass_is_given_up():
     assert_moments(fit["x"], 0, 1)
     assert "1 chain ended up at a minor mode" in fit.notes[0]
     # Its density is lower by 46 in logs, and its mass is the same.
-    fit, _ = bad(model, {"log_weight": 0.0, "width": 100.0}, init=[{"x": 3e4}, *[{"x": 0}] * 3])
-    assert fit["x"][0].mean() > 2e4
+    init = [{"x": 3e4}, *[{"x": 0}] * 3]
+    fit = sj.sample(model, {"log_weight": 0.0, "width": 100.0}, init=init, seed=1)
+    assert_mean(fit["x"][..., 0] > 1e4, 0.5)
 
 
 def test_a_funnel_under_a_constant_metric_is_not_trusted():

@@ -28,7 +28,6 @@ QUICK = {"seed": 1, "draws": 20, "check": False}
         (lambda x: -np.exp(x), r"calls NumPy.*jax\.numpy"),
         (lambda x: -math.exp(x), "math module"),
         (lambda x: -(x**2).astype(np.float32), "float64"),
-        (lambda x: jax.lax.while_loop(lambda y: y > 1, jnp.sqrt, x), "while_loop"),
         (lambda x: 1 / 0, "ZeroDivisionError"),
         (lambda x: jnp.log(-1 - x**2), "log density of x is not finite.*init="),
         (lambda x: jnp.sqrt(0 * x), "gradient with respect to x is not finite"),

@@ -73,15 +73,17 @@ def test_a_seed_fixes_the_draws_whatever_the_threads_and_chunks(monkeypatch):
 
 def test_a_run_stored_between_any_chunks_goes_on_to_the_same_draws(monkeypatch):
     settings, stored = Settings(None, 2, 300, None, 100, None, 5, True), []
-    run_chunk = engine.Engine._run_chunk
+    run_chunk, drivers = engine.Engine._run_chunk, []
 
     def storing(self, run, *rest):
-        stored.append(pickle.dumps(run))
+        if run is drivers[-1].run:  # and not one of its excursions
+            stored.append(pickle.dumps(run))
         return run_chunk(self, run, *rest)
 
     def finish(state=None):
         with Workers(1, lambda: None) as workers:
             driver = Driver(Target(CENTRED_SCHOOLS, SCHOOLS), settings, workers)
+            drivers.append(driver)
             if state is None:
                 driver.start(None)
             else:
@@ -157,13 +159,13 @@ def test_ctrl_c_keeps_the_draws_and_does_not_wait_for_the_chunk(monkeypatch, tmp
     whole = sj.sample(NORMAL, Y, seed=1, draws=5000)
     run_chunk, release, still_running = engine.Engine._run_chunk, threading.Event(), []
 
-    def stuck(self, run, index, chunk):
-        if index == 2 and run.warming == warming and (warming or run.complete > 600):
+    def stuck(self, run, team, chunk):
+        if 2 in team and run.warming == warming and (warming or run.complete > 600):
             _thread.interrupt_main()
             still_running.append(True)
             release.wait(60)
             still_running.clear()
-        return run_chunk(self, run, index, chunk)
+        return run_chunk(self, run, team, chunk)
 
     monkeypatch.setattr(engine.Engine, "_run_chunk", stuck)
     with pytest.raises(KeyboardInterrupt) as caught:

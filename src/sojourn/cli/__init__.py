@@ -1,6 +1,7 @@
 """The `sojourn` command. Each command's file imports its heavy libraries only when it runs."""
 
 import argparse
+import io
 import os
 import pkgutil
 import sys
@@ -28,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         own.add_argument("--json", action="store_true", help="print the result as JSON")
         own.set_defaults(run=command.run)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a narrow locale
     try:
         status: int = options.run(options)
         sys.stdout.flush()

@@ -33,6 +33,13 @@ class Metric(NamedTuple):
         curvatures, directions = np.linalg.eigh(precision * scale * scale[:, None])
         return cls(scale, directions.T, curvatures**-0.5)
 
+    @classmethod
+    def from_root(cls, root: np.ndarray) -> "Metric":
+        """For the covariance root' root. Going by way of the root keeps twice the digits."""
+        scale = np.linalg.norm(root, axis=0)
+        _, stretch, directions = np.linalg.svd(root / scale)
+        return cls(scale, directions, stretch)
+
     def whiten(self, positions: np.ndarray) -> np.ndarray:
         """Rows of positions, in the coordinates where this metric is the identity."""
         return self._deform(positions / self.scale, 1 / self.stretch)

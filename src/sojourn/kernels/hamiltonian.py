@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from sojourn.geometry.base import Density, Geometry, Phase, Point
-from sojourn.kernels.base import Stat
+from sojourn.kernels.base import Kernel, Stat
 from sojourn.kernels.randomness import Key, fork, normal
 from sojourn.support.errors import OptionError
 from sojourn.support.options import require_positive
@@ -21,17 +21,13 @@ STATS = {
     "nan": Stat(bool, "max"),
     "wall": Stat(bool, "max"),
     "energy": Stat(float, "last"),
-    "acceptance_rate": Stat(float, "mean"),
-    "n_steps": Stat(int, "sum"),
     "halvings": Stat(int, "max"),
     "tree_depth": Stat(int, "max"),
     "reached_max_treedepth": Stat(bool, "max"),
 }
 
 
-class Hamiltonian:
-    """The user's choice of a kernel, with whatever of its tuning they have fixed."""
-
+class Hamiltonian(Kernel):
     metric: Any
     step_size: float | None
     target_accept: float | None

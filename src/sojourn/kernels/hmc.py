@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from sojourn.geometry.base import Density, Geometry, Point
 from sojourn.kernels import hamiltonian
-from sojourn.kernels.base import Info, choose
+from sojourn.kernels.base import Info, Method, choose
 from sojourn.kernels.hamiltonian import Hamiltonian
 from sojourn.kernels.randomness import Key, uniform
 from sojourn.kernels.refinement import refine
@@ -61,6 +61,9 @@ def transition(key: Key, point: Point, tuning: Tuning, density: Density) -> tupl
         "reached_max_treedepth": (steps == pace.most_steps) & (steps > pace.fewest_steps),
     }
     return choose(accepted, end.phase.point, point), Info(stats, nan_at)
+
+
+METHOD = Method(transition, tuple(hamiltonian.STATS.items()), uses_gradient=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from sojourn.geometry.base import Density, Geometry, Point
 from sojourn.kernels import hamiltonian
-from sojourn.kernels.base import Info, choose
+from sojourn.kernels.base import Info, Method, choose
 from sojourn.kernels.hamiltonian import Hamiltonian, Leg
 from sojourn.kernels.randomness import Key, fork, uniform
 from sojourn.kernels.refinement import refine
@@ -168,6 +168,9 @@ def _push(stack: Span, leaves: Array, heading: Array) -> tuple[Span, Array, Arra
     )
     parts = zip(stack, span, strict=True)
     return Span(*(lax.dynamic_update_index_in_dim(*p, slot, 0) for p in parts)), turned, slot == 0
+
+
+METHOD = Method(transition, tuple(hamiltonian.STATS.items()), uses_gradient=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,3 +46,32 @@ def normal(key: Key, size: int) -> Array:
     for coefficient in reversed(SINE_SERIES[:-1]):
         series = series * square + coefficient
     return radius * angle * series
+
+
+def whole_below(key: Key, index: Any, count: Any) -> Array:
+    """The key's whole number with the given index, uniform from 0 to `count` - 1."""
+    return (uniform(key, index) * count).astype(int)
+
+
+def pick(key: Key, log_weights: Array) -> Array:
+    """An index along the first axis, with chances in proportion to the weights, for each column."""
+    weights = jnp.exp(log_weights - log_weights.max(axis=0))
+    columns = jnp.arange(math.prod(weights.shape[1:])).reshape(weights.shape[1:])
+    running = jnp.tensordot(np.tri(len(weights)), weights, 1)
+    return (running < uniform(key, columns) * running[-1]).sum(axis=0)
+
+
+def gamma(key: Key, shape: Any) -> Array:
+    """A gamma variate of scale one (Marsaglia and Tsang, 2000)."""
+    # The method needs a shape of 1, and a power of a uniform number takes the extra 1 off again.
+    excess = shape + 2 / 3
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        own = fork(key, 1 + state[0])
+        noise = normal(fork(own, 0), 1)[0]
+        cube = (1 + noise * lax.rsqrt(9 * excess)) ** 3
+        bound = noise**2 / 2 + excess * (1 - cube + jnp.log(cube))
+        return state[0] + 1, jnp.where(jnp.log(uniform(own, 1)) < bound, excess * cube, 0)
+
+    value = lax.while_loop(lambda state: state[1] == 0, attempt, (0, jnp.zeros(())))[1]
+    return value * uniform(key, 0) ** (1 / shape)

@@ -29,7 +29,8 @@ FIXES = {
     ),
     errors.TracerArrayConversionError: (
         "calls NumPy or SciPy on a parameter, and they cannot be differentiated. "
-        "Use jax.numpy and jax.scipy instead, such as jnp.exp for np.exp"
+        "Use jax.numpy and jax.scipy instead, such as jnp.exp for np.exp, and "
+        "jnp.asarray(table)[k] to index a NumPy array by a parameter"
     ),
     errors.NonConcreteBooleanIndexError: (
         "selects elements by a condition on a parameter. Write jnp.where(condition, x, 0) instead"
@@ -54,7 +55,7 @@ def explain(error: Exception, role: str, data: Mapping[str, Any]) -> ModelError:
     place = where((frame.filename, frame.lineno or 0) for frame in frames)
     for kind, fix in FIXES.items():
         if isinstance(error, kind):
-            return ModelError(f"{role} {fix}.{place}")
+            return ModelError(f"{role} {fix}. Or leave it as it is, with black_box=True.{place}")
     texts = [
         name
         for name, value in data.items()

@@ -18,10 +18,11 @@ from jax.extend.core import JaxprEqn
 from sojourn.model import jaxprs
 from sojourn.model.data import is_numeric
 from sojourn.model.explain import where
+from sojourn.model.form import Form
 from sojourn.model.layout import Layout
-from sojourn.model.target import Form
-from sojourn.model.tracing import Bound
+from sojourn.model.tracing import Bound, Trace
 from sojourn.support.errors import DataError
+from sojourn.support.text import listing
 
 # The two runs may be fused differently, and so differ by rounding.
 ROUNDING = 1e-11
@@ -29,6 +30,19 @@ Mode = lax.GatherScatterMode
 
 
 def check_indices(bound: Bound, layout: Layout, position: np.ndarray) -> None:
+    """At `position`, and with the integer parameters at each of their ends, as they often index."""
+    if not isinstance(bound.trace, Trace):
+        return
+    _check_at(bound, layout, position)
+    for end, limits in zip(("low", "high"), layout.integer_ends, strict=True):
+        if (closed := np.isfinite(limits)).any():
+            when = (
+                f" It does so with {listing(layout.names(closed))} at the {end} end of the space."
+            )
+            _check_at(bound, layout, np.where(closed, limits, position), when)
+
+
+def _check_at(bound: Bound, layout: Layout, position: np.ndarray, when: str = "") -> None:
     sites = [eqn for eqn in jaxprs.equations(bound.trace.jaxpr) if eqn.primitive.name in SPOILERS]
     form = Form(layout, bound.trace)
     if not sites or not _program(form)(bound.arrays, position)[0]:
@@ -49,6 +63,7 @@ def check_indices(bound: Bound, layout: Layout, position: np.ndarray) -> None:
     shape = getattr(site.invars[0].aval, "shape", ())
     raise DataError(
         f"{bound.trace.role} uses an index that is out of range for an array of shape {shape}."
+        + when
         + _suspects(bound.data, shape)
         + " Indices count from 0: subtract 1 from those that count from 1, as Stan's and R's do."
         + where((frame.file_name, frame.line_num) for frame in frames)
@@ -98,7 +113,7 @@ def _compile(form: Form, only: JaxprEqn | None) -> Callable[..., Any]:
 
     def differs(arrays: Sequence[Array], position: Array) -> tuple[Array, Array]:
         run = partial(form.traces[0], arrays, form.layout.constrain(position)[0])
-        plain, spoiled = map(jax.tree.leaves, (run(), run(dict.fromkeys(SPOILERS, rule))))
+        plain, spoiled = map(jax.tree.leaves, (run(), run(rules=dict.fromkeys(SPOILERS, rule))))
         same = [jnp.allclose(*two, ROUNDING, 0, True) for two in zip(plain, spoiled, strict=True)]
         return ~jnp.array(same).all(), jnp.array([jnp.isnan(leaf).any() for leaf in plain]).any()
 

@@ -14,7 +14,8 @@ Rule = Callable[..., Any]
 """Takes an equation and its operands, and returns what replaces its result."""
 
 CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
-OWN_DERIVATIVES = {*CUSTOM_DERIVATIVES, "while"}
+CALLBACKS = ("pure_callback", "io_callback")
+OWN_DERIVATIVES = {*CUSTOM_DERIVATIVES, *CALLBACKS, "while"}
 """Primitives whose derivative, or lack of one, cannot be told from the function's own trace."""
 CONTROL_FLOW, CHECKPOINTS = ("scan", "while", "cond"), ("checkpoint", "remat2")
 JAX_FOLDER = os.path.dirname(jax.__file__)
@@ -61,7 +62,7 @@ def calls_of_user_code(jaxpr: Any) -> set[str]:
     return {
         name
         for equation in equations(jaxpr)
-        if (name := equation.primitive.name) in (*CONTROL_FLOW, *CHECKPOINTS)
+        if (name := equation.primitive.name) in (*CONTROL_FLOW, *CHECKPOINTS, *CALLBACKS)
         or (name in ("jit", *CUSTOM_DERIVATIVES) and any(map(is_own, inner(equation))))
     }
 

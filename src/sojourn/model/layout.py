@@ -1,7 +1,8 @@
 """How named parameters sit in one unconstrained vector."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from jax import Array, lax
 from sojourn.model.data import widen
 from sojourn.model.model import Model
 from sojourn.spaces.base import Shape, Size, Space
+from sojourn.spaces.discrete import Integer
 from sojourn.support.errors import DataError, ModelError, OptionError
 from sojourn.support.text import element, suggestion
 
@@ -27,7 +29,11 @@ class Block(NamedTuple):
 
     @property
     def span(self) -> slice:
-        return slice(self.start, self.start + math.prod(self.free_shape))
+        return slice(self.start, self.start + self.size)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.free_shape)
 
     @property
     def kind(self) -> Hashable:
@@ -51,7 +57,68 @@ class Layout:
             self.size = self.blocks[-1].span.stop
         if self.size == 0:
             raise ModelError("The model has nothing to sample: its parameters are all empty.")
+        self.stored = sum(math.prod(block.shape) for block in self.blocks)
+        """The numbers in the parameters' values."""
         self.key = tuple((block.name, block.kind) for block in self.blocks)
+
+    @cached_property
+    def discrete(self) -> np.ndarray:
+        """Which coordinates belong to a discrete space."""
+        return self.mask(block for block in self.blocks if block.space.discrete)
+
+    @cached_property
+    def integer_ends(self) -> np.ndarray:
+        """Each coordinate's lowest and highest value if it is an integer's; infinite if not."""
+        ends = np.array([[-np.inf], [np.inf]]).repeat(self.size, axis=1)
+        for block in self.blocks:
+            if isinstance(space := block.space, Integer):
+                ends[:, block.span] = [
+                    np.broadcast_to(e, block.shape).ravel() for e in (space.low, space.high)
+                ]
+        return ends
+
+    def mask(self, blocks: Iterable[Block]) -> np.ndarray:
+        chosen = np.zeros(self.size, bool)
+        for block in blocks:
+            chosen[block.span] = True
+        return chosen
+
+    @property
+    def stored_discrete(self) -> np.ndarray:
+        """Which of the numbers in the parameters' values are discrete."""
+        return np.repeat(
+            [b.space.discrete for b in self.blocks], [math.prod(b.shape) for b in self.blocks]
+        )
+
+    def split(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Copies of the parameters' values, which lie in order along the last axis."""
+        values, start = {}, 0
+        for block in self.blocks:
+            stop = start + math.prod(block.shape)
+            column = rows[..., start:stop].astype(block.space.dtype)
+            values[block.name], start = column.reshape(rows.shape[:-1] + block.shape), stop
+        return values
+
+    def start(self, boxes: np.ndarray) -> np.ndarray:
+        """Positions to start from, given rows of random numbers around zero."""
+        if not self.discrete.any():
+            return boxes
+        batch = boxes.shape[:-1]
+        parts = [
+            b.space.start(boxes[..., b.span].reshape(batch + b.free_shape)) for b in self.blocks
+        ]
+        return np.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1)
+
+    def relocate(self, position: Array, values: Mapping[str, Array]) -> Array:
+        """`position` with new values for some parameters; not finite if one is outside its space."""
+        parts = []
+        for block in self.blocks:
+            part = position[block.span]
+            if block.name in values:
+                value = jnp.asarray(values[block.name], float).reshape(block.shape)
+                part = block.space.relocate(part.reshape(block.free_shape), value).ravel()
+            parts.append(part)
+        return jnp.concatenate(parts)
 
     def constrain(self, position: Array) -> tuple[dict[str, Array], Array | float]:
         """The parameters at `position`, and the log Jacobian determinant.

@@ -21,6 +21,9 @@ class Model:
         derived: Returns a dict of further quantities to store with each draw.
         log_likelihood: Returns the pointwise log likelihood, or a dict of such arrays, for LOO.
         coords: Labels along each named dimension. Their number gives the dimension's size.
+        black_box: The functions are ordinary Python or NumPy, which JAX cannot trace.
+        vectorized: A black box's `log_density` takes each parameter with a leading axis over
+            many points, and returns a number for each.
     """
 
     def __init__(
@@ -31,7 +34,11 @@ class Model:
         derived: Callable[..., Mapping[str, Any]] | None = None,
         log_likelihood: Callable[..., Any] | None = None,
         coords: Mapping[str, Iterable[Any]] | None = None,
+        black_box: bool = False,
+        vectorized: bool = False,
     ) -> None:
+        if vectorized and not black_box:
+            raise ModelError("vectorized is for black_box=True. JAX vectorises a function itself.")
         if not callable(log_density):
             raise ModelError("Model takes the log density first, as a function, and then params.")
         for role, function in ("derived", derived), ("log_likelihood", log_likelihood):
@@ -49,6 +56,7 @@ class Model:
                 )
         self.log_density = log_density
         self.params = dict(params)
+        self.black_box, self.vectorized = bool(black_box), bool(vectorized)
         self.derived = derived
         self.log_likelihood = log_likelihood
         self.coords = {name: _labels(name, labels) for name, labels in (coords or {}).items()}

@@ -1,9 +1,9 @@
 """Tracing one of the user's functions, with the parameters and data that it asks for."""
 
-import inspect
 import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -15,8 +15,8 @@ from sojourn.model.data import is_numeric, widen
 from sojourn.model.explain import NEEDS_VALUES, explain
 from sojourn.model.fingerprint import fingerprint
 from sojourn.model.layout import Layout
+from sojourn.model.signatures import Leading, wanted_names
 from sojourn.support.errors import ModelError
-from sojourn.support.text import suggestion
 
 # JAX remembers the trace of a loop's body or a jitted helper, whatever that closes over. A new
 # value in its tracing context makes it trace them again.
@@ -37,14 +37,22 @@ class Trace:
     results: Any
     """The shapes and types of what it returns."""
     key: Hashable
+    obstacle: str | None
+    """Why it has no gradient, if it has none."""
+
+    @cached_property
+    def operations(self) -> float:
+        return jaxprs.operations(self.jaxpr)
 
     def __call__(
         self,
         arrays: Sequence[Any],
         values: Mapping[str, Any],
+        *extra: Any,
         rules: Mapping[str, jaxprs.Rule] | None = None,
     ) -> Any:
-        flat = jaxprs.evaluate(self.jaxpr, [*arrays, *values.values()], rules or {})
+        """`extra` is a key's two words, or the new values beside the old ones in `values`."""
+        flat = jaxprs.evaluate(self.jaxpr, [*arrays, *values.values(), *extra], rules or {})
         return jax.tree.unflatten(jax.tree.structure(self.results), flat)
 
 
@@ -52,14 +60,23 @@ class Trace:
 class Bound:
     """A trace with the arrays that the function closed over or took from the data."""
 
-    trace: Trace
+    trace: Any
+    """A `Trace`, or what stands in for a black box's."""
     arrays: list[Any]
     data: dict[str, Any]
+    owner: Any = None
+    """Whatever must live as long as the arrays are in use."""
 
 
-def bind(function: Callable[..., Any], role: str, layout: Layout, data: Mapping[str, Any]) -> Bound:
+def bind(
+    function: Callable[..., Any],
+    role: str,
+    layout: Layout,
+    data: Mapping[str, Any],
+    leading: Leading = Leading.NOTHING,
+) -> Bound:
     """Trace `function` afresh, unless it is certain that nothing it depends on has changed."""
-    wanted = _wanted(function, role, [block.name for block in layout.blocks], data)
+    wanted = wanted_names(function, role, leading, [block.name for block in layout.blocks], data)
     used = {name: widen(data[name]) for name in wanted if name in data}
     leaves, tree = jax.tree.flatten(used)
     outline = [(leaf.shape, leaf.dtype.str) if is_numeric(leaf) else [leaf] for leaf in leaves]
@@ -67,7 +84,9 @@ def bind(function: Callable[..., Any], role: str, layout: Layout, data: Mapping[
     key = state, role, layout.key, tree
     if state is None or (known := _known.get(key)) is None:
         try:
-            trace, constants, passed = _trace(function, role, layout, set(wanted), tree, leaves)
+            trace, constants, passed = _trace(
+                function, role, leading, layout, set(wanted), tree, leaves
+            )
         except ModelError:
             raise
         except Exception as error:
@@ -88,38 +107,44 @@ def _placed(arrays: list[Any]) -> list[Any]:
 def _trace(
     function: Callable[..., Any],
     role: str,
+    leading: Leading,
     layout: Layout,
     wanted: set[str],
     tree: Any,
     leaves: list[Any],
 ) -> tuple[Trace, list[Any], list[Any]]:
     """The trace, its constants, and the leaves of the data among which are its other arrays."""
-    shapes = [jax.ShapeDtypeStruct(block.shape, np.float64) for block in layout.blocks]
+    names = [block.name for block in layout.blocks]
+    shapes = [jax.ShapeDtypeStruct(block.shape, block.space.dtype) for block in layout.blocks]
+    words = [jax.ShapeDtypeStruct((2,), np.uint32)]
+    extra = {Leading.NOTHING: [], Leading.KEY: words, Leading.PAIR: shapes}[leading]
 
     def attempt(leaves: list[Any], abstract: bool) -> tuple[Trace, list[Any], list[Any]]:
         places = [place for place, leaf in enumerate(leaves) if abstract and is_numeric(leaf)]
 
-        def call(arrays: list[Any], values: list[Any]) -> Any:
+        def call(arrays: list[Any], values: list[Any], extra: list[Any]) -> Any:
             traced = dict(zip(places, arrays, strict=True))
             given = jax.tree.unflatten(tree, [traced.get(*item) for item in enumerate(leaves)])
-            pairs = zip(layout.blocks, values, strict=True)
-            return function(**given, **{b.name: value for b, value in pairs if b.name in wanted})
+            named, first = dict(zip(names, values, strict=True)), []
+            if leading is Leading.KEY:
+                first = [jax.random.wrap_key_data(extra[0], impl="threefry2x32")]
+            elif leading is Leading.PAIR:
+                first = [dict(zip(names, extra, strict=True)), named]
+            return function(*first, **given, **{n: v for n, v in named.items() if n in wanted})
 
-        arrays = [leaves[place] for place in places]
-        closed, results = jax.make_jaxpr(call, return_shape=True)(arrays, shapes)
-        derivative = None
+        inputs = [leaves[place] for place in places], shapes, extra
+        closed, results = jax.make_jaxpr(call, return_shape=True)(*inputs)
+        derivative, obstacle = None, None
         if nested := jaxprs.calls_of_user_code(closed):
             with _ROUND(next(_rounds)):
-                closed, results = jax.make_jaxpr(call, return_shape=True)(arrays, shapes)
+                closed, results = jax.make_jaxpr(call, return_shape=True)(*inputs)
                 if role == "log_density" and nested & jaxprs.OWN_DERIVATIVES:
-                    total = lambda *arguments: jax.numpy.sum(call(*arguments), dtype=float)  # noqa: E731
-                    derivative = jaxprs.with_constants(
-                        jax.make_jaxpr(jax.grad(total, 1))(arrays, shapes)
-                    )
+                    derivative, obstacle = _derivative(call, inputs)
         _refuse_narrow_constants(closed, role)
         # A frozenset remembers its hash.
         key = frozenset([(jaxprs.structure(closed), jax.tree.structure(results), derivative)])
-        return Trace(role, closed.jaxpr, results, key), closed.consts, leaves if abstract else []
+        trace = Trace(role, closed.jaxpr, results, key, obstacle)
+        return trace, closed.consts, leaves if abstract else []
 
     try:
         return attempt(leaves, abstract=True)
@@ -129,6 +154,17 @@ def _trace(
         if not any(is_numeric(leaf) and leaf.dtype == bool for leaf in leaves):
             raise
         return attempt([_countable(leaf) for leaf in leaves], abstract=True)
+
+
+def _derivative(call: Callable[..., Any], inputs: Any) -> tuple[Hashable, str | None]:
+    """A key for the gradient's trace, or else why there is none."""
+    gradient = jax.grad(
+        lambda *inputs: jax.numpy.sum(call(*inputs), dtype=float), 1, allow_int=True
+    )
+    try:
+        return jaxprs.with_constants(jax.make_jaxpr(gradient)(*inputs)), None
+    except (ValueError, NotImplementedError) as error:
+        return None, f"JAX cannot differentiate log_density ({str(error).partition('.')[0]})"
 
 
 class _Concrete(np.ndarray):
@@ -147,26 +183,6 @@ def _indexable(leaf: Any) -> Any:
 def _countable(leaf: Any) -> Any:
     """Booleans as zeros and ones, for a function that negates or subtracts them."""
     return leaf.astype(np.int64) if is_numeric(leaf) and leaf.dtype == bool else leaf
-
-
-def _wanted(
-    function: Callable[..., Any], role: str, parameters: list[str], data: Mapping[str, Any]
-) -> list[str]:
-    known = dict.fromkeys([*parameters, *(name for name in data if isinstance(name, str))])
-    wanted = []
-    for name, argument in inspect.signature(function).parameters.items():
-        if argument.kind is argument.VAR_KEYWORD:
-            return list(known)
-        if argument.kind in (argument.VAR_POSITIONAL, argument.POSITIONAL_ONLY):
-            raise ModelError(f"{role} must take its arguments by name, but {name} has no keyword.")
-        if name in known:
-            wanted.append(name)
-        elif argument.default is argument.empty:
-            raise ModelError(
-                f"{role} asks for {name!r}, which is neither a parameter nor in the data. "
-                + suggestion(name, known)
-            )
-    return wanted
 
 
 def _refuse_narrow_constants(closed: Any, role: str) -> None:

@@ -4,7 +4,7 @@ The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2
 hold them to ArviZ's values. Unlike there, a quantity that never varies has no ESS at all.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from statistics import NormalDist
 
 import numpy as np
@@ -31,7 +31,7 @@ DIRECT_LAGS = 16
 HEAVY_HILL, HEAVY_MOMENTS, TAIL_SHARE, FEWEST_IN_TAIL = 0.7, 0.3, 0.1, 20
 
 
-def describe(draws: np.ndarray) -> dict[str, np.ndarray]:
+def describe(draws: np.ndarray, walkers: int = 1) -> dict[str, np.ndarray]:
     """The columns of a summary, and `heavy`, for draws of shape (chain, draw, quantity)."""
     chains, length, count = draws.shape
     table = {name: np.full(count, np.nan) for name in COLUMNS} | {"heavy": np.zeros(count, bool)}
@@ -41,12 +41,14 @@ def describe(draws: np.ndarray) -> dict[str, np.ndarray]:
     with np.errstate(all="ignore"):
         for start in range(0, count, width):
             block = np.moveaxis(draws[:, :, start : start + width], -1, 0)
-            for name, values in _describe(np.ascontiguousarray(block, dtype=float)).items():
+            for name, values in _describe(
+                np.ascontiguousarray(block, dtype=float), walkers
+            ).items():
                 table[name][start : start + width] = values
     return table
 
 
-def _describe(draws: np.ndarray) -> dict[str, np.ndarray]:
+def _describe(draws: np.ndarray, walkers: int) -> dict[str, np.ndarray]:
     flat = draws.reshape(len(draws), -1)
     ordered = np.sort(flat)
     low, median, high = (_quantile(ordered, share) for share in (0.05, 0.5, 0.95))
@@ -57,21 +59,21 @@ def _describe(draws: np.ndarray) -> dict[str, np.ndarray]:
     if draws.shape[-1] < FEWEST_DRAWS:
         return table
 
-    halves = _split(draws)
+    halves, ess = _split(draws), partial(effective_size_of_walkers, walkers=walkers)
     bulk, _ = _normal_scores(halves)
     folded, distances = _normal_scores(np.abs(halves - median[:, None, None]))
     deviations = halves - mean[:, None, None]
     squares = deviations**2
     heavy = _heavy_tailed(distances)
-    tails = (effective_size((halves <= limit[:, None, None]) * 1.0) for limit in (low, high))
+    tails = (ess((halves <= limit[:, None, None]) * 1.0) for limit in (low, high))
     diagnostics = {
-        "mcse_mean": np.where(heavy, np.nan, sd / np.sqrt(effective_size(deviations))),
+        "mcse_mean": np.where(heavy, np.nan, sd / np.sqrt(ess(deviations))),
         "mcse_sd": np.where(
             heavy,
             np.nan,
-            np.sqrt(squares.var(axis=(1, 2)) / effective_size(squares) / variance / 4),
+            np.sqrt(squares.var(axis=(1, 2)) / ess(squares) / variance / 4),
         ),
-        "ess_bulk": effective_size(bulk),
+        "ess_bulk": ess(bulk),
         "ess_tail": np.fmin(*tails),
         "r_hat": np.fmax(_r_hat(bulk), _r_hat(folded)),
     }
@@ -100,6 +102,21 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
         time[~ended] = _correlation_time(covariances, between[~ended], length)[0]
     total = chains * length
     return total / np.maximum(time, 1 / np.log10(total))
+
+
+def effective_size_of_walkers(draws: np.ndarray, walkers: int) -> np.ndarray:
+    """For draws that come from the walkers of an ensemble in turn.
+
+    In that order they show the dependence between walkers, but Geyer's sum stops long before it
+    reaches a walker's own next draw. So the two correlation times are found apart, and added.
+    """
+    between = effective_size(draws)
+    if walkers == 1:
+        return between
+    within = effective_size(
+        draws[..., np.argsort(np.arange(draws.shape[-1]) % walkers, kind="stable")]
+    )
+    return 1 / (1 / between + np.maximum(1 / within - 1 / draws[0].size, 0))
 
 
 def _correlation_time(

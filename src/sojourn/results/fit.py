@@ -11,6 +11,7 @@ from sojourn.results.diagnostics import COLUMNS
 from sojourn.results.record import Provenance
 from sojourn.results.table import Table
 from sojourn.results.verdict import Verdict, judge
+from sojourn.support.estimate import Estimate
 from sojourn.support.text import count, listing, suggestion
 
 if TYPE_CHECKING:
@@ -69,6 +70,11 @@ class Fit:
         notes = list(self.provenance.notes)
         if self.provenance.cut_by == "max_seconds" and self.converged:
             notes.append("The run stopped at max_seconds, with fewer draws than were planned.")
+        if (evidence := self.log_evidence) is not None:
+            notes.append(
+                f"Replicas made {count(self.round_trips or 0, 'round trip')} between the reference "
+                f"and the target. The log evidence is {evidence.value:.3f} ± {evidence.error:.3f}."
+            )
         if len(heavy := np.flatnonzero(self.table.columns["heavy"])):
             notes.append(
                 f"The tails of {listing([self.table.labels[row] for row in heavy])} are so heavy "
@@ -77,8 +83,30 @@ class Fit:
         return notes
 
     @property
+    def round_trips(self) -> int | None:
+        """Of a tempered run's replicas, from the reference to the target and back, in all chains."""
+        return int(self.stats["round_trips"].sum()) if "round_trips" in self.stats else None
+
+    @property
+    def log_evidence(self) -> Estimate | None:
+        """The log of the density's integral, if the run was tempered."""
+        if self.provenance.log_evidence is None:
+            return None
+        value, error = self.provenance.log_evidence
+        problems = tuple(self.problems)
+        if not np.isfinite(value + error):
+            problems += ("The reference must be positive wherever the density is.",)
+        return Estimate(
+            value=value,
+            error=error,
+            evaluations=self.evaluations,
+            converged=not problems,
+            problems=problems,
+        )
+
+    @property
     def evaluations(self) -> int:
-        """Calls of the density with its gradient, the start and the warm-up included."""
+        """Calls of the density, with its gradient or not, the start and the warm-up included."""
         return self.provenance.evaluations
 
     @property
@@ -99,7 +127,7 @@ class Fit:
             ]
             for name, draws in self.posterior.items()
         }
-        return Table(self.posterior, axes, self.provenance.free, self.provenance.constrained)
+        return Table(self.posterior, axes, self.provenance)
 
     @cached_property
     def verdict(self) -> Verdict:

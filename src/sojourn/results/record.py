@@ -10,7 +10,7 @@ class Provenance(NamedTuple):
     seed: int
     target_ess: float
     cut_by: str | None
-    """"interrupt" or "max_seconds", if the run did not reach its end."""
+    """"interrupt", "error" or "max_seconds", if the run did not reach its end."""
     free: Sequence[str]
     """Parameters in which every element must move."""
     constrained: Sequence[str]
@@ -22,3 +22,10 @@ class Provenance(NamedTuple):
     """Parameters that kept spreading throughout warm-up."""
     nan_at: str | None = None
     notes: Sequence[str] = ()
+    discrete: Sequence[str] = ()
+    """Parameters that may rightly never move, as the label of a point that fits one cluster."""
+    walkers: int = 1
+    """Draws this far apart come from the same walker of an ensemble."""
+    missed_mode: str | None = None
+    log_evidence: Sequence[float] | None = None
+    """With its standard error, if the run was tempered."""

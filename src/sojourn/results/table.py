@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.results.diagnostics import COLUMNS, describe
+from sojourn.results.record import Provenance
 from sojourn.support.text import element
 
 # Variables this small are diagnosed together, as each call has a fixed cost.
@@ -23,8 +24,7 @@ class Table:
         self,
         posterior: Mapping[str, np.ndarray],
         axes: Mapping[str, Sequence[Iterable[Any]]],
-        free: Sequence[str],
-        constrained: Sequence[str],
+        run: Provenance,
     ) -> None:
         self._axes = axes
         self.flat = {name: _flat(draws) for name, draws in posterior.items()}
@@ -32,20 +32,20 @@ class Table:
         self.spans = {
             n: slice(a, b) for n, a, b in zip(self.flat, [0, *stops], stops, strict=False)
         }
-        parts = [describe(batch) for batch in _batches(self.flat.values())]
+        parts = [describe(batch, run.walkers) for batch in _batches(self.flat.values())]
         self.columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
         chains, length = next(iter(posterior.values())).shape[:2]
         self.is_parameter = np.zeros(stops[-1], bool)
         self.frozen = np.zeros((chains, stops[-1]), bool)
         """For each chain and row, whether a parameter that should have moved never did."""
-        for name in (*free, *constrained):
+        for name in (*run.free, *run.constrained, *run.discrete):
             span, draws = self.spans[name], self.flat[name]
             self.is_parameter[span] = True
-            if length >= LONG_ENOUGH_TO_MOVE:
+            if length >= LONG_ENOUGH_TO_MOVE and name not in run.discrete:
                 still = draws.min(axis=1) == draws.max(axis=1)
                 whole = still.all(axis=1, keepdims=True) & (draws.shape[-1] > 1)
-                self.frozen[:, span] = still if name in free else whole
+                self.frozen[:, span] = still if name in run.free else whole
         for key in "ess_bulk", "ess_tail", "mcse_mean", "mcse_sd":
             self.columns[key][self.frozen.any(axis=0)] = np.nan
 

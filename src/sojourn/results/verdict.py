@@ -18,6 +18,7 @@ SLOW_ENERGY = 0.3
 FREQUENT_NAN = 0.005
 # An R-hat past this is no matter of run length alone.
 FAR_APART = 1.5
+FEWEST_ROUND_TRIPS = 20
 ASTRONOMICAL = 1e100
 FAR_BELOW = 10.0
 """A first draw this far below all late ones, in log density, is left over from the start."""
@@ -27,6 +28,7 @@ class Kind(Enum):
     CUT_SHORT = auto()
     IMPROPER = auto()
     NAN = auto()
+    MISSED_MODE = auto()
     FROZEN = auto()
     UNSETTLED = auto()
     DIVERGENCES = auto()
@@ -63,11 +65,15 @@ def judge(table: Table, stats: Mapping[str, np.ndarray], run: Provenance) -> Ver
     if run.cut_by == "interrupt":
         sentence = f"The run was interrupted after {count(length, 'draw')} a chain. Run it again."
         findings.append(Finding(Kind.CUT_SHORT, "an interrupt", sentence))
+    if run.cut_by == "error":
+        sentence = f"The model raised an error after {count(length, 'draw')} a chain. Mend it."
+        findings.append(Finding(Kind.CUT_SHORT, "an error", sentence))
     if length >= FEWEST_DRAWS:
         with np.errstate(all="ignore"):
             # Where the density may be improper, every other symptom follows from that.
             findings += list(_improper(table, stats, run)) or [
                 *_pathologies(table, stats, run),
+                *_crossings(stats, run),
                 *_mixing(table, ess, stats, run),
             ]
     elif not findings:
@@ -105,7 +111,7 @@ def _pathologies(
 ) -> Iterator[Finding]:
     columns, total = table.columns, stats["lp"].size
     nans = int(stats["met_nan"].sum())
-    if stats["nan"].any() or nans > FREQUENT_NAN * total:
+    if np.any(stats.get("nan")) or nans > FREQUENT_NAN * total:
         yield Finding(
             Kind.NAN,
             "NaNs",
@@ -119,14 +125,21 @@ def _pathologies(
             "NaNs",
             f"Some draws of {_names(table, broken)} are not finite. Check the derived function.",
         )
+    if np.any(impossible := stats.get("impossible")):
+        yield Finding(
+            Kind.NAN,
+            "impossible draws",
+            f"In {np.sum(impossible):,} of {total:,} draws a Conditional gave a value that is "
+            "outside its space, or has no finite density. Check that it matches the model.",
+        )
     if table.frozen.any():
         chains = np.flatnonzero(table.frozen.any(axis=1))
         yield Finding(
             Kind.FROZEN,
             "a chain that never moved",
             f"In chain {listing([str(chain) for chain in chains])}, "
-            f"{_names(table, table.frozen.any(axis=0))} never moved. Leave the step size to be "
-            "tuned, and check that the density is smooth and finite around the start.",
+            f"{_names(table, table.frozen.any(axis=0))} never moved. Leave the step or the scale "
+            "to be tuned, and check that the density is smooth and finite around the start.",
         )
     late = stats["lp"][:, stats["lp"].shape[1] // 2 :]
     if (early := stats["lp"][:, 0] < late.min() - 3 * late.std() - FAR_BELOW).any():
@@ -144,6 +157,8 @@ def _pathologies(
             f"{_where(table, stats['diverging'])}, so the draws may miss part of the density. "
             "Reparameterise it there, tighten the prior, or use a smaller step.",
         )
+    if "energy" not in stats:
+        return
     fraction = np.fmin.reduce(energy_fraction(stats["energy"]))
     if fraction < SLOW_ENERGY and effective_size(stats["energy"][None])[0] < run.target_ess:
         yield Finding(
@@ -152,6 +167,23 @@ def _pathologies(
             f"The energy changes slowly (E-BFMI {fraction:.2f}), most of all with "
             f"{_follower(table, stats['energy'])[0]}, so the tails may be unexplored. "
             "Take more draws, reparameterise it, or give it a prior with lighter tails.",
+        )
+
+
+def _crossings(stats: Mapping[str, np.ndarray], run: Provenance) -> Iterator[Finding]:
+    if run.missed_mode:
+        yield Finding(
+            Kind.MISSED_MODE,
+            "a missed mode",
+            f"No chain visited a separate mode {run.missed_mode}. "
+            "Leave kernel=None, or use sj.Tempered.",
+        )
+    if "round_trips" in stats and (trips := int(stats["round_trips"].sum())) < FEWEST_ROUND_TRIPS:
+        yield Finding(
+            Kind.MIXING,
+            "few round trips",
+            f"Replicas made only {count(trips, 'round trip')} between the reference and the "
+            "target, too few to weigh modes. Take more draws, or give a reference nearer to it.",
         )
 
 

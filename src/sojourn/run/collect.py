@@ -1,21 +1,25 @@
 """Gathering the rows of a run into a `Fit`, under the model's names."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.geometry.families import Family
-from sojourn.model.layout import Layout
+from sojourn.kernels.base import COMMON_STATS, Move
+from sojourn.kernels.tempering import Ladder
 from sojourn.model.target import Target
+from sojourn.results.evidence import from_ladder
 from sojourn.results.fit import Fit
 from sojourn.results.record import Provenance
 from sojourn.run.engine import Engine
+from sojourn.run.notes import missed_mode, notes
 from sojourn.run.state import Run
 from sojourn.support.errors import ModelError
-from sojourn.support.text import count, listing
+from sojourn.support.text import assignments, listing
+from sojourn.warmup.base import named_stats
+from sojourn.warmup.compose import Plan
 
 
 class Record(NamedTuple):
@@ -46,41 +50,57 @@ def check_names(target: Target) -> None:
         raise ModelError(f"{listing(sorted(reserved))} cannot name a dimension. Rename it.")
 
 
-def collect(engine: Engine, run: Run | None, chains: int, record: Record) -> Fit:
+def collect(engine: Engine, run: Run | None, plan: Plan, record: Record) -> Fit:
     target = engine.target
     if run is None or run.warming:
-        rows = np.empty((chains, 0, engine.width))
-        stats: dict[str, np.ndarray] = {
-            name: np.empty((chains, 0), kind) for name, kind in engine.stat_types.items()
-        }
+        rows = np.empty((plan.chains, 0, engine.width))
+        stats = named_stats(Move(), np.empty((plan.chains, 0, len(COMMON_STATS))))
     else:
-        rows, stats = run.values[:, : run.complete], engine.named_stats(run)
+        rows, stats = run.values[:, : run.complete], run.named_stats()
+    stats.setdefault("diverging", np.zeros(rows.shape[:2], bool))
     groups: dict[str, dict[str, np.ndarray]] = {"posterior": {}, "log_likelihood": {}}
     dims: dict[str, dict[str, tuple[str, ...]]] = {"posterior": {}, "log_likelihood": {}}
     for column, values in _split(target, rows):
         groups[column.group][column.name], dims[column.group][column.name] = values, column.dims
-    provenance = Provenance(
-        *record,
-        free=[block.name for block in target.layout.blocks if not block.space.event],
-        constrained=[block.name for block in target.layout.blocks if block.space.event],
-    )
-    if run is not None:
-        provenance = provenance._replace(
-            evaluations=run.evaluations,
-            warmup=run.tuner.schedule.used,
-            sampler=run.tuner.describe(),
-            runaway=target.layout.names(run.tuner.runaway),
-            nan_at=_nan_at(engine, run) if stats["met_nan"].any() else None,
-            notes=_notes(run, target.layout),
-        )
     coords = {**target.coords, **{f"{name}_bis": labels for name, labels in target.coords.items()}}
+    provenance = _provenance(engine, run, plan, record, stats["met_nan"].any())
     return Fit(groups["posterior"], stats, groups["log_likelihood"], dims, coords, provenance)
+
+
+def _provenance(
+    engine: Engine, run: Run | None, plan: Plan, record: Record, nan: bool
+) -> Provenance:
+    target, roles = engine.target, defaultdict(list)
+    for block in target.layout.blocks:
+        partly = block.space.event or (block.space.discrete and block.size > 1)
+        roles["sure" if block.name in plan.trusted else "partly" if partly else "free"].append(
+            block.name
+        )
+    provenance = Provenance(*record, roles["free"], roles["partly"], discrete=roles["sure"])
+    if run is None:
+        return provenance
+    evidence = None
+    if isinstance(move := run.stage.move, Ladder) and not run.warming:
+        evidence = from_ladder(move.powers, run.stats[:, : run.complete, : move.kept])
+    return provenance._replace(
+        evaluations=run.evaluations if target.host is None else target.host.evaluations,
+        warmup=run.warmup.schedule.used,
+        sampler=run.warmup.describe(),
+        runaway=target.layout.names(run.warmup.tuner.runaway),
+        nan_at=_nan_at(engine, run) if nan else None,
+        notes=list(notes(run, engine)),
+        walkers=run.warmup.tuner.walkers,
+        missed_mode=missed_mode(run, engine),
+        log_evidence=evidence,
+    )
 
 
 def _columns(target: Target) -> Iterator[_Column]:
     """What each row holds, in the order in which `run.programs.report_program` writes it."""
     for block in target.layout.blocks:
-        yield _Column("posterior", block.name, block.shape, float, _dims(block.name, block.dims))
+        yield _Column(
+            "posterior", block.name, block.shape, block.space.dtype, _dims(block.name, block.dims)
+        )
     for role, extra in target.extras.items():
         results = extra.trace.results
         group = "posterior" if role == "derived" else role
@@ -112,42 +132,4 @@ def _split(target: Target, rows: np.ndarray) -> Iterator[tuple[_Column, np.ndarr
 
 def _nan_at(engine: Engine, run: Run) -> str:
     position = next(chain.nan_at for chain in run.chains if not np.isnan(chain.nan_at).all())
-    parameters = {block.name for block in engine.target.layout.blocks}
-    shown = [
-        f"{column.name} = {np.array2string(value, precision=6, threshold=6, separator=', ')}"
-        for column, value in _split(engine.target, engine.report(position[None])[0])
-        if column.group == "posterior" and column.name in parameters
-    ]
-    return " ".join(listing(shown, 12).split())
-
-
-def _learned(families: list[Family], layout: Layout) -> str:
-    """What families with the same hubs do, such as the levels of one series."""
-
-    def names(coordinates: np.ndarray) -> str:
-        return listing(layout.names(np.isin(np.arange(layout.size), coordinates), roughly=True))
-
-    children = np.concatenate([family.children for family in families])
-    parents = np.setdiff1d(np.concatenate([family.parents() for family in families]), children)
-    centre = f", and its centre follows {names(parents)}" if len(parents) else ""
-    return f"the spread of {names(children)} follows {names(families[0].hubs())}{centre}"
-
-
-def _notes(run: Run, layout: Layout) -> list[str]:
-    notes = []
-    by_hubs: dict[bytes, list[Family]] = {}
-    for family in reversed(run.tuner.learner.families):
-        by_hubs.setdefault(family.hubs().tobytes(), []).append(family)
-    if learned := [_learned(families, layout) for families in by_hubs.values()]:
-        notes.append(f"Warm-up learned that {'; '.join(learned)}.")
-    if moved := len(run.tuner.moved):
-        notes.append(
-            f"{count(moved, 'chain')} ended up at a minor mode of negligible mass in warm-up, and "
-            "went on from another chain's position."
-        )
-    if run.repairs:
-        notes.append(
-            f"The run was tuned again {count(len(run.repairs), 'time')}, with a smaller step, "
-            f"because of {listing(list(dict.fromkeys(run.repairs)))}. Earlier draws were discarded."
-        )
-    return notes
+    return assignments(engine.target.layout.split(engine.parameters(position[None])[0]))

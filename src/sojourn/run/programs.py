@@ -1,8 +1,7 @@
 """The compiled code that runs a chunk of one chain. Data and tuning are its arguments."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
@@ -13,27 +12,23 @@ import numpy as np
 from jax import Array, lax
 
 from sojourn.geometry.base import Point
-from sojourn.kernels import hamiltonian
-from sojourn.kernels.base import Stat, Transition
+from sojourn.kernels.base import pytree, static
 from sojourn.kernels.randomness import fork
 from sojourn.model.compiling import native
-from sojourn.model.target import Form
+from sojourn.model.form import Form
+from sojourn.model.rows import RowProgram, rows_for
 
-# A chunk's buffers hold about this many numbers, so that they stay in the cache.
-BUFFER_NUMBERS = 2**16
 COPIED_NUMBERS = 4096
-FEWEST_ROWS, MOST_ROWS = 4, 512
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@pytree
 class Packed:
     """A pytree with its scalars gathered into one array, as each array costs time to pass."""
 
     scalars: Any
     arrays: list[Any]
-    tree: Any = field(metadata={"static": True})
-    is_scalar: tuple[bool, ...] = field(metadata={"static": True})
+    tree: Any = static()
+    is_scalar: tuple[bool, ...] = static()
 
     @classmethod
     def of(cls, tree: Any) -> "Packed":
@@ -54,90 +49,10 @@ class Packed:
         return jax.tree.unflatten(self.tree, [next(sources[scalar]) for scalar in self.is_scalar])
 
 
-def rows_for(width: int) -> int:
-    return min(max(BUFFER_NUMBERS // width, FEWEST_ROWS), MOST_ROWS)
-
-
-STATS = {
-    "lp": Stat(float, "last"),
-    "step_size": Stat(float, "last"),
-    **hamiltonian.STATS,
-    "met_nan": Stat(bool, "max"),
-}
-"""What follows the position and the gradient in each row of a chunk."""
-
-
-@lru_cache(maxsize=32)
-def chunk_program(form: Form, transition: Transition) -> Callable[..., tuple[Array, Array]]:
-    """Advances a chain from iteration `first` until `stop`, a full buffer, or a budget of steps.
-
-    An iteration is `repeats` transitions. Crossing into compiled code costs microseconds for each
-    array, so the state and the results each travel as one. `run.state.Chain` lays out the state.
-    """
-    size = form.layout.size
-    capacity = rows_for(size)
-    rules = np.array([stat.over_repeats for stat in STATS.values()])
-
-    def advance(
-        arrays: Sequence[Array], settings: Packed, state: Array, counters: Array
-    ) -> tuple[Array, Array]:
-        tuning, rule, repeats = settings.unpack()
-        density = form.density(arrays)
-        chain, first, stop, budget = counters
-        chain = lax.bitcast_convert_type(chain, np.uint64)
-
-        def unfinished(loop: _Loop) -> Array:
-            room = loop.row < jnp.minimum(stop - first, capacity)
-            return (loop.repeat > 0) | (room & (loop.steps < budget))
-
-        def transit(loop: _Loop) -> _Loop:
-            iteration, tuned = first + loop.row, tuning._replace(step_size=loop.step_size)
-            key = fork(fork(chain, iteration), loop.repeat)
-            point, info = transition(key, loop.point, tuned, density)
-            met_nan = ~jnp.isnan(info.nan_at[0])
-            named = dict(
-                info.stats, lp=point.log_density, step_size=loop.step_size, met_nan=met_nan
-            )
-            new = _vector([named[name] for name in STATS])
-            old = jnp.where((loop.repeat > 0) & (rules != "last"), loop.stats, 0)
-            added = old + new / jnp.where(rules == "mean", repeats, 1)
-            stats = jnp.where(rules == "max", jnp.maximum(old, new), added)
-            record = jnp.concatenate([point.position, point.gradient, stats])
-            complete = loop.repeat + 1 == repeats
-            return _Loop(
-                point,
-                jnp.where(met_nan, info.nan_at, loop.nan_at),
-                rule.update(loop.step_size, named["acceptance_rate"], iteration),
-                stats,
-                lax.dynamic_update_index_in_dim(loop.rows, record, loop.row, 0),
-                loop.row + complete,
-                jnp.where(complete, 0, loop.repeat + 1),
-                loop.steps + named["n_steps"],
-            )
-
-        position, gradient, nan_at, (level, step_size, _) = lax.split(state, [size] * 3 + [3])
-        stats, rows = jnp.zeros(len(STATS)), jnp.zeros((capacity, 2 * size + len(STATS)))
-        loop = _Loop(Point(position, level, gradient), nan_at, step_size, stats, rows, 0, 0, 0)
-        loop = lax.while_loop(unfinished, transit, loop)
-        scalars = _vector([loop.point.log_density, loop.step_size, first + loop.row])
-        vectors = loop.point.position, loop.point.gradient, loop.nan_at
-        return jnp.concatenate([*vectors, scalars]), loop.rows
-
-    return native(advance, form.operations)
-
-
-def _vector(scalars: Sequence[Array]) -> Array:
-    """`jnp.stack` as one operation: XLA compiles each part of a stack on its own."""
-    places, vector = np.arange(len(scalars)), jnp.zeros(len(scalars))
-    for place, scalar in enumerate(scalars):
-        vector = jnp.where(places == place, scalar, vector)
-    return vector
-
-
 class _Loop(NamedTuple):
     point: Point
     nan_at: Array
-    step_size: Array
+    memory: Array
     stats: Array
     rows: Array
     row: Any
@@ -145,37 +60,72 @@ class _Loop(NamedTuple):
     steps: Any
 
 
+@lru_cache(maxsize=32)
+def chunk_program(form: Form, structure: Hashable) -> Callable[..., tuple[Array, Array]]:
+    """Advances a chain from iteration `first` until `stop`, a full buffer, or a budget of steps.
+
+    An iteration is `repeats` transitions. Crossing into compiled code costs microseconds for each
+    array, so the state and the results each travel as one. `run.state.Chain` lays out the state.
+    A black box's program takes all chains in lockstep, so that their points make one batch.
+    """
+    size = form.layout.size
+
+    def advance(
+        arrays: Sequence[Any], settings: Packed, state: Array, chain: Array, counters: Array
+    ) -> tuple[Array, Array]:
+        move, repeats = settings.unpack()
+        density, capacity = form.density(arrays), rows_for(move.row_size(size) // 2)
+        origin, first, stop, budget = counters
+        chain = lax.bitcast_convert_type(chain, np.uint64)
+        rules = np.array([stat.over_repeats for stat in move.stats.values()])
+
+        def unfinished(loop: _Loop) -> Array:
+            room = loop.row < jnp.minimum(stop - first, capacity)
+            return (loop.repeat > 0) | (room & (loop.steps < budget))
+
+        def transit(loop: _Loop) -> _Loop:
+            iteration = first + loop.row
+            key = fork(fork(chain, iteration), loop.repeat)
+            point, memory, info = move(key, loop.point, loop.memory, density, iteration - origin)
+            new = move.stat_vector(point, info)
+            old = jnp.where((loop.repeat > 0) & (rules != "last"), loop.stats, 0)
+            added = old + new / jnp.where(rules == "mean", repeats, 1)
+            stats = jnp.where(rules == "max", jnp.maximum(old, new), added)
+            record = jnp.concatenate([point.position, info.record, stats])
+            complete = loop.repeat + 1 == repeats
+            return _Loop(
+                point,
+                jnp.where(jnp.isnan(info.nan_at[0]), loop.nan_at, info.nan_at),
+                memory,
+                stats,
+                lax.dynamic_update_index_in_dim(loop.rows, record, loop.row, 0),
+                loop.row + complete,
+                jnp.where(complete, 0, loop.repeat + 1),
+                loop.steps + (1.0 if form.on_host else info.stats["n_steps"]),
+            )
+
+        sizes = [size, size, size, move.memory_size(size), 2]
+        position, gradient, nan_at, memory, (level, _) = lax.split(state, sizes)
+        stats, rows = jnp.zeros(len(rules)), jnp.zeros((capacity, move.row_size(size)))
+        loop = _Loop(Point(position, level, gradient), nan_at, memory, stats, rows, 0, 0, 0.0)
+        loop = lax.while_loop(unfinished, transit, loop)
+        scalars = jnp.where(np.array([True, False]), loop.point.log_density, first + loop.row)
+        vectors = loop.point.position, loop.point.gradient, loop.nan_at, loop.memory
+        return jnp.concatenate([*vectors, scalars]), loop.rows
+
+    def one(arrays: Any, settings: Packed, state: Array, counters: Array) -> tuple[Array, Array]:
+        return advance(arrays, settings, state, counters[4], counters[:4])
+
+    def lockstep(arrays: Any, settings: Packed, state: Array, counters: Array) -> Any:
+        each = jax.vmap(advance, (None, None, 0, 0, None))
+        return each(arrays, settings, state, counters[4:], counters[:4])
+
+    return native(lockstep if form.on_host else one, form.operations)
+
+
 def stored_width(form: Form) -> int:
-    shapes = [block.shape for block in form.layout.blocks]
-    shapes += [leaf.shape for trace in form.traces for leaf in jax.tree.leaves(trace.results)]
-    return sum(map(math.prod, shapes))
-
-
-class RowProgram:
-    """A function of one position, compiled to map over any number of them."""
-
-    def __init__(
-        self, function: Callable[[Any, Array], Array], width: int, operations: float
-    ) -> None:
-        self.capacity = rows_for(width)
-
-        def apply(arrays: Any, positions: Array, count: Array) -> Array:
-            def write(row: Array, rows: Array) -> Array:
-                record = function(arrays, lax.dynamic_index_in_dim(positions, row, keepdims=False))
-                return lax.dynamic_update_index_in_dim(rows, record, row, 0)
-
-            return lax.fori_loop(0, count, write, jnp.zeros((self.capacity, width)))
-
-        self._apply = native(apply, operations)
-
-    def __call__(self, arrays: Any, positions: np.ndarray) -> np.ndarray:
-        parts = []
-        for start in range(0, max(len(positions), 1), self.capacity):
-            part = positions[start : start + self.capacity]
-            padded = np.empty((self.capacity, positions.shape[1]))
-            padded[: len(part)] = part
-            parts.append(np.asarray(self._apply(arrays, padded, len(part)))[: len(part)])
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    leaves = [leaf for trace in form.traces for leaf in jax.tree.leaves(trace.results)]
+    return form.layout.stored + sum(math.prod(leaf.shape) for leaf in leaves)
 
 
 @lru_cache(maxsize=32)
@@ -187,13 +137,4 @@ def report_program(form: Form) -> RowProgram:
         leaves = [*values.values(), *jax.tree.leaves(extras)]
         return jnp.concatenate([jnp.ravel(leaf) for leaf in leaves], dtype=float)
 
-    return RowProgram(report, stored_width(form), form.operations)
-
-
-@lru_cache(maxsize=32)
-def gradient_program(form: Form) -> RowProgram:
-    return RowProgram(
-        lambda arrays, position: form.density(arrays)(position)[1],
-        form.layout.size,
-        form.operations,
-    )
+    return RowProgram(report, stored_width(form), form)

@@ -2,9 +2,11 @@
 
 import secrets
 import warnings
+from concurrent.futures import Executor
 from typing import Any
 
-from sojourn.kernels.hamiltonian import Hamiltonian
+from sojourn.kernels.base import Kernel
+from sojourn.kernels.gibbs import require_kernel
 from sojourn.model.model import Model
 from sojourn.model.target import Target
 from sojourn.results.fit import Fit
@@ -13,6 +15,7 @@ from sojourn.run.workers import Workers, available_cores
 from sojourn.support.errors import ConvergenceWarning, Interrupted, OptionError
 from sojourn.support.options import require_positive, require_whole
 from sojourn.support.progress import Progress
+from sojourn.support.text import count
 
 _last: Fit | None = None
 
@@ -21,7 +24,7 @@ def sample(
     model: Model,
     data: Any = None,
     *,
-    kernel: Hamiltonian | None = None,
+    kernel: Kernel | None = None,
     chains: int = 4,
     draws: int | None = None,
     warmup: int | None = None,
@@ -32,13 +35,15 @@ def sample(
     threads: int | None = None,
     progress: bool | None = None,
     check: bool = True,
+    search: bool = True,
+    executor: Executor | None = None,
 ) -> Fit:
     """Draw from a model, and say whether the draws can be trusted.
 
     Args:
         model: The log density and its spaces.
         data: A dict of values by name, or a data frame.
-        kernel: `NUTS()` or `HMC()`; by default, warm-up chooses between them.
+        kernel: By default it follows from the spaces, and from what warm-up finds.
         chains: The number of chains.
         draws: Draws from each chain. By default 1,000, doubled until the verdict is good.
         warmup: Tuning iterations of each chain. By default, until the tuning has settled.
@@ -49,9 +54,12 @@ def sample(
         threads: Chains that run at once; by default, one for each core.
         progress: Show a progress bar; by default, in terminals and notebooks.
         check: If false, neither diagnose nor repair the run; diagnostics wait until asked for.
+        search: If false, do not look for other modes, so the density is never tried at far points.
+        executor: Evaluates each batch of a black box's points in parallel.
 
     Raises:
         Interrupted: On Ctrl-C. Its `fit`, also kept as `last_fit()`, has the draws so far.
+            An exception from a black box comes through as it is, and `last_fit()` has them too.
     """
     global _last
     require_whole("chains", chains, optional=False)
@@ -61,27 +69,19 @@ def sample(
     require_whole("threads", threads)
     require_positive("target_ess", target_ess, optional=False)
     require_positive("max_seconds", max_seconds)
-    if not (kernel is None or isinstance(kernel, Hamiltonian)):
-        raise OptionError(f"kernel must be an instance such as sj.NUTS(); got {kernel!r}.")
+    require_kernel("kernel", kernel)
+    if executor is not None and not hasattr(executor, "map"):
+        raise OptionError(f"executor must be a concurrent.futures executor; got {executor!r}.")
     seed = secrets.randbits(32) if seed is None else int(seed)
-    settings = Settings(
-        kernel,
-        chains,
-        draws,
-        warmup,
-        target_ess,
-        max_seconds,
-        seed,
-        check,
-    )
-    _last, driver = None, None
+    settings = Settings(kernel, chains, draws, warmup, target_ess, max_seconds, seed, check, search)
+    _last, driver, target = None, None, Target(model, data, executor)
+    # A black box may keep state, so it is only ever called from one thread.
+    threads = 1 if model.black_box else threads or available_cores()
     with (
         Progress(progress) as bar,
-        Workers(
-            threads or available_cores(), lambda: driver and bar.show(driver.status)
-        ) as workers,
+        Workers(threads, lambda: driver and bar.show(driver.status)) as workers,
     ):
-        driver = Driver(Target(model, data), settings, workers)
+        driver = Driver(target, settings, workers)
         try:
             driver.start(init)
             _last = fit = driver.finish()
@@ -89,6 +89,13 @@ def sample(
             driver.engine.halt()
             _last = driver.result("interrupt")
             raise Interrupted(_last) from None
+        except Exception as error:
+            if target.host is not None and error is target.host.error:
+                _last = driver.result("error")
+                error.add_note(
+                    f"sj.last_fit() has the {count(_last.draws, 'draw')} a chain so far."
+                )
+            raise
         finally:
             driver.engine.halt()
     if check and not fit.converged:
@@ -97,5 +104,5 @@ def sample(
 
 
 def last_fit() -> Fit | None:
-    """The result of the latest call of `sample`, also if Ctrl-C cut it short."""
+    """The result of the latest call of `sample`, also if Ctrl-C or a black box's error cut it short."""
     return _last

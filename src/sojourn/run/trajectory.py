@@ -14,11 +14,13 @@ from sojourn.geometry.metric import Metric
 from sojourn.kernels.hamiltonian import Hamiltonian
 from sojourn.kernels.hmc import HMC
 from sojourn.kernels.nuts import MAX_DEPTH
+from sojourn.model.form import Form
 from sojourn.model.layout import Layout
 from sojourn.model.model import Model
-from sojourn.model.target import Form, Target
+from sojourn.model.target import Target
 from sojourn.support.errors import OptionError
 from sojourn.support.text import listing
+from sojourn.warmup.compose import Plan
 from sojourn.warmup.options import fixed_metric, metric_capacity
 
 # A step that is not given is halved from 1 until it changes the energy by less than this.
@@ -50,7 +52,10 @@ def trajectory(
         Positions in the form of `start`, momenta in the form of `momentum`, and the energies.
     """
     kernel, target = kernel or HMC(), Target(model, data)
-    layout, arrays = target.layout, target.density.arrays
+    if not isinstance(kernel, Hamiltonian):
+        raise OptionError(f"A trajectory is for sj.HMC(...) or sj.NUTS(...); got {kernel!r}.")
+    Plan(kernel, target, 1)  # refuses a model that has no gradient
+    layout, arrays = target.layout, [target.density.arrays]
     metric = fixed_metric(kernel.metric, layout.size) or Metric.diagonal(np.ones(layout.size))
     geometry = Euclidean(metric.factor(metric_capacity(kernel.metric, layout.size)), 0.0)
     lift, step = _programs(target.form)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -15,6 +16,8 @@ Shape = tuple[int, ...]
 
 # Values typed to a few decimals, or computed in single precision, still count as on the space.
 MEMBERSHIP_TOLERANCE = 1e-6
+START_RADIUS = 2.0
+"""Starts are uniform within this distance of zero, in each unconstrained coordinate."""
 
 
 class Space(ABC):
@@ -26,10 +29,15 @@ class Space(ABC):
 
     requirement: str
     """What a member looks like, to complete the sentence "it must be ..."."""
+    dtype: type = np.float64
 
     def __init__(self, shape: ShapeLike = (), event: ShapeLike = ()) -> None:
         self.batch = _sizes(shape)
         self.event = _sizes(event)
+
+    @property
+    def discrete(self) -> bool:
+        return self.dtype is np.int64
 
     def free_shape(self, shape: Shape) -> Shape:
         """The shape of the unconstrained coordinates of a value of this shape."""
@@ -40,8 +48,19 @@ class Space(ABC):
         """The value at `free`, and the log Jacobian determinant summed over all leading axes."""
 
     @abstractmethod
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
-        """The inverse of `constrain`; not finite where `value` is outside the space."""
+    def unconstrain(self, value: Any) -> Any:
+        """The inverse of `constrain`, for a float array of NumPy's or of JAX's.
+
+        It is not finite where `value` is outside the space.
+        """
+
+    def relocate(self, free: Array, value: Array) -> Array:
+        """The coordinates of a new value, keeping whatever part of `free` no value depends on."""
+        return self.unconstrain(value)
+
+    def start(self, box: np.ndarray) -> np.ndarray:
+        """Coordinates to start from, given random numbers around zero. Any batch axes lead."""
+        return box
 
     def settings(self) -> tuple[Hashable, ...]:
         """Whatever, beyond shape, tells this space from another of its class."""

@@ -1,6 +1,7 @@
 """Spaces whose elements are constrained one by one."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +24,7 @@ class Real(Space):
     def constrain(self, free: Array) -> tuple[Array, float]:
         return free, 0.0
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+    def unconstrain(self, value: Any) -> Any:
         return value
 
 
@@ -38,11 +39,39 @@ class Positive(Space):
     def constrain(self, free: Array) -> tuple[Array, Array]:
         return jnp.exp(free), free.sum()
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
-        return np.log(value)
+    def unconstrain(self, value: Any) -> Any:
+        return value.__array_namespace__().log(value)
 
 
-class Interval(Space):
+class Bounded(Space):
+    """Elements between `low` and `high`, which may be arrays, and are infinite where open."""
+
+    def __init__(self, low: ArrayLike | None, high: ArrayLike | None, shape: ShapeLike) -> None:
+        try:
+            self.low = np.array(-np.inf if low is None else low, dtype=float)
+            self.high = np.array(np.inf if high is None else high, dtype=float)
+            self._bounds_shape = np.broadcast_shapes(self.low.shape, self.high.shape)
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"{type(self).__name__} needs numbers as bounds; got {low!r}, {high!r}."
+            ) from error
+        super().__init__(self._bounds_shape if shape == () else shape)
+
+    def free_shape(self, shape: Shape) -> Shape:
+        try:
+            np.broadcast_to(self.low < self.high, shape)
+        except ValueError:
+            raise ModelError(
+                f"The bounds of an {type(self).__name__} have shape {self._bounds_shape}, "
+                f"which does not broadcast to its shape {shape}."
+            ) from None
+        return shape
+
+    def settings(self) -> tuple[Hashable, ...]:
+        return _nested(self.low), _nested(self.high)
+
+
+class Interval(Bounded):
     """Numbers between `low` and `high`, sampled by logits.
 
     A bound may be an array that broadcasts to `shape`. `None` or an infinity leaves one end open,
@@ -52,31 +81,15 @@ class Interval(Space):
     def __init__(
         self, low: ArrayLike | None, high: ArrayLike | None, shape: ShapeLike = ()
     ) -> None:
-        try:
-            self.low = np.array(-np.inf if low is None else low, dtype=float)
-            self.high = np.array(np.inf if high is None else high, dtype=float)
-            ordered = self.low < self.high
-        except (TypeError, ValueError) as error:
-            raise ModelError(f"Interval needs numbers as bounds; got {low!r}, {high!r}.") from error
-        if not ordered.all():
+        super().__init__(low, high, shape)
+        if not (self.low < self.high).all():
             raise ModelError(f"Interval needs low < high; got {low!r} and {high!r}.")
-        super().__init__(ordered.shape if shape == () else shape)
         self.requirement = f"strictly between {self.low} and {self.high}"
         self._has_low, self._has_high = np.isfinite(self.low), np.isfinite(self.high)
         self._closed = self._has_low & self._has_high
         self._open = ~self._has_low & ~self._has_high
         self._end = np.select([self._has_low, self._has_high], [self.low, self.high], 0.0)
         self._width = np.select([self._closed, self._has_low], [self.high - self.low, 1.0], -1.0)
-
-    def free_shape(self, shape: Shape) -> Shape:
-        try:
-            np.broadcast_to(self._closed, shape)
-        except ValueError:
-            raise ModelError(
-                f"The bounds of an Interval have shape {self._closed.shape}, "
-                f"which does not broadcast to its shape {shape}."
-            ) from None
-        return shape
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         share = jax.nn.sigmoid(free)
@@ -87,13 +100,10 @@ class Interval(Space):
             log_slope = jnp.where(self._closed, log_slope, exponent)
         return self._end + self._width * share, (log_slope + np.log(np.abs(self._width))).sum()
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
-        share = (value - self._end) / self._width
-        logit = np.log(share) - np.log1p(-share)
-        return np.select([self._closed, self._open], [logit, value], np.log(share))
-
-    def settings(self) -> tuple[Hashable, ...]:
-        return _nested(self.low), _nested(self.high)
+    def unconstrain(self, value: Any) -> Any:
+        xp, share = value.__array_namespace__(), (value - self._end) / self._width
+        logit = xp.log(share) - xp.log1p(-share)
+        return xp.where(self._closed, logit, xp.where(self._open, value, xp.log(share)))
 
 
 def _nested(bound: np.ndarray) -> Hashable:

@@ -1,6 +1,7 @@
 """Spaces of positive definite matrices, against Lebesgue measure on the free triangle."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +25,7 @@ class Correlation(Space):
     def constrain(self, free: Array) -> tuple[Array, Array]:
         return _correlation(free, _side(free.shape[-1]))
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+    def unconstrain(self, value: Any) -> Any:
         return _partial_correlations(value)
 
 
@@ -49,10 +50,11 @@ class Covariance(Space):
         value = correlation * jnp.exp(log_sd[..., :, None] + log_sd[..., None, :])
         return value, log_jacobian + ((k + 1) * log_sd + math.log(2)).sum()
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
-        sd = np.sqrt(np.diagonal(value, axis1=-2, axis2=-1))
+    def unconstrain(self, value: Any) -> Any:
+        xp = value.__array_namespace__()
+        sd = xp.sqrt(xp.diagonal(value, axis1=-2, axis2=-1))
         correlation = value / (sd[..., :, None] * sd[..., None, :])
-        return np.concatenate([np.log(sd), _partial_correlations(correlation)], axis=-1)
+        return xp.concatenate([xp.log(sd), _partial_correlations(correlation)], axis=-1)
 
 
 def _pairs(k: int) -> int:
@@ -76,16 +78,15 @@ def _correlation(free: Array, k: int) -> tuple[Array, Array]:
     return lower + lower.mT + np.eye(k), (log_left * (k - np.arange(k)) / 2).sum()
 
 
-def _partial_correlations(matrix: np.ndarray) -> np.ndarray:
-    k = matrix.shape[-1]
+def _partial_correlations(matrix: Any) -> Any:
+    xp, k = matrix.__array_namespace__(), matrix.shape[-1]
     rows, columns = np.tril_indices(k, -1)
-    outside = np.full((*matrix.shape[:-2], len(rows)), np.nan)
-    mirrored = np.where(np.eye(k, dtype=bool), 1.0, np.swapaxes(matrix, -1, -2))
-    if not np.allclose(matrix, mirrored, rtol=0, atol=MEMBERSHIP_TOLERANCE):
-        return outside
+    mirrored = xp.where(np.eye(k, dtype=bool), 1.0, matrix.mT)
+    symmetric = (abs(matrix - mirrored) <= MEMBERSHIP_TOLERANCE).all()
     try:
-        factor = np.linalg.cholesky(matrix)
+        factor = xp.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        return outside
-    left = np.cumsum(factor[..., ::-1] ** 2, axis=-1)[..., ::-1]
-    return np.arctanh(factor[..., rows, columns] / np.sqrt(left[..., rows, columns]))
+        factor = np.full(matrix.shape, np.nan)  # as JAX gives
+    left = xp.cumsum(factor[..., ::-1] ** 2, axis=-1)[..., ::-1]
+    free = xp.arctanh(factor[..., rows, columns] / xp.sqrt(left[..., rows, columns]))
+    return xp.where(symmetric, free, np.nan)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from numbers import Real
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -30,10 +31,11 @@ class Ordered(Space):
         steps = jnp.concatenate([first, jnp.exp(log_gaps)], axis=-1)
         return jnp.cumsum(steps, axis=-1), log_gaps.sum()
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
+    def unconstrain(self, value: Any) -> Any:
+        xp = value.__array_namespace__()
         if self.low is not None:
-            return np.log(np.diff(value, prepend=self.low))
-        return np.concatenate([value[..., :1], np.log(np.diff(value))], axis=-1)
+            return xp.log(xp.diff(value, prepend=self.low))
+        return xp.concatenate([value[..., :1], xp.log(xp.diff(value))], axis=-1)
 
     def settings(self) -> tuple[Hashable, ...]:
         return () if self.low is None else (self.low,)
@@ -62,9 +64,9 @@ class Simplex(Space):
         log_shares = jax.nn.log_softmax(jnp.concatenate([free, last], axis=-1))
         return jnp.exp(log_shares), (log_shares + math.log(k) / (2 * k)).sum()
 
-    def unconstrain(self, value: np.ndarray) -> np.ndarray:
-        k = value.shape[-1]
-        ratios = np.log(value[..., :-1]) - np.log(value[..., -1:])
+    def unconstrain(self, value: Any) -> Any:
+        xp, k = value.__array_namespace__(), value.shape[-1]
+        ratios = xp.log(value[..., :-1]) - xp.log(value[..., -1:])
         free = ratios - ratios.sum(axis=-1, keepdims=True) / (k + math.sqrt(k))
-        inside = np.abs(value.sum(axis=-1, keepdims=True) - 1) < MEMBERSHIP_TOLERANCE
-        return np.where(inside, free, np.nan)
+        inside = abs(value.sum(axis=-1, keepdims=True) - 1) < MEMBERSHIP_TOLERANCE
+        return xp.where(inside, free, np.nan)

@@ -1,7 +1,8 @@
 """Small pieces of English for messages."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 
 def listing(items: Sequence[str], most: int = 4) -> str:
@@ -29,3 +30,17 @@ def element(name: str, index: Iterable[object]) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def assignments(values: Mapping[str, Any], exact: bool = False) -> str:
+    """'a = 1 and b = [2, 3]' for NumPy values; `exact` gives enough to run a function on again."""
+    import numpy as np
+
+    options: dict[str, Any] = {"precision": 6, "threshold": 6}
+    if exact:
+        options = {"floatmode": "unique", "threshold": 200}
+    shown = [
+        f"{n} = {np.array2string(np.asarray(v), separator=', ', **options)}"
+        for n, v in values.items()
+    ]
+    return " ".join(listing(shown, 50 if exact else 12).split())

@@ -1,7 +1,5 @@
 """A quasi-Newton climb from a random point towards the typical set."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -9,8 +7,6 @@ from jax import Array, lax
 
 from sojourn.geometry.base import Density, Point, evaluate
 from sojourn.kernels.base import choose
-from sojourn.model.compiling import native
-from sojourn.model.target import Form
 
 MEMORY = 8
 """Steps that L-BFGS remembers."""
@@ -49,13 +45,15 @@ class _Search(NamedTuple):
     done: Array
 
 
-def climb(density: Density, position: Array, free: Array, budget: Array) -> tuple[Summit, Array]:
+def climb(
+    density: Density, position: Array, free: Array, budget: Array, margin: Array
+) -> tuple[Summit, Array]:
     """L-BFGS over the coordinates that are `free`; returns the evaluations that it spent too.
 
     A hierarchical model's mode lies deep in a funnel's neck, far from its mass. So, as in
     Pathfinder (Zhang, Carpenter, Gelman and Vehtari, 2022), points are scored by density times
-    volume. A later point must win by half the dimension, a draw's usual distance below the mode,
-    which leaves the chains as dispersed as draws are.
+    volume. A later point must win by `margin`. Half the dimension, a draw's usual distance below
+    the mode, leaves the chains as dispersed as draws are.
     """
     size = position.size
 
@@ -84,8 +82,8 @@ def climb(density: Density, position: Array, free: Array, budget: Array) -> tupl
         length = jnp.where(curved, 1.0, search.length * jnp.where(rose, 4.0, 0.25))
         length = jnp.where(first, lax.rsqrt(1 + point.gradient @ direction), length)
 
-        score = point.log_density + VOLUME_WEIGHT * jnp.log(variance).sum() / 2
-        better = first | (curved & (score > search.summit.score + size / 2))
+        score = point.log_density + VOLUME_WEIGHT * (free @ jnp.log(variance)) / 2
+        better = first | (curved & (score > search.summit.score + margin))
         summit = Summit(point, variance, jnp.where(first, -jnp.inf, score))
         summit, summit_step = choose(better, (summit, steps), (search.summit, search.summit_step))
         stalled = ~first & ~(slope > ROUNDING * jnp.abs(old.log_density) * (curved | ~rose))
@@ -121,8 +119,3 @@ def _newton(gradient: Array, variance: Array, pairs: Array, steps: Array) -> Arr
     ages = jnp.arange(MEMORY)
     vector, weights = lax.scan(backward, gradient, ages)
     return lax.scan(forward, variance * vector, (ages, weights), reverse=True)[0]
-
-
-@lru_cache(maxsize=32)
-def climb_program(form: Form) -> Callable[[Sequence[Array], Any, Any, Any], tuple[Summit, Array]]:
-    return native(lambda arrays, *rest: climb(form.density(arrays), *rest), form.operations)

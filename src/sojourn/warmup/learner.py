@@ -20,8 +20,8 @@ from sojourn.warmup.metric import Sample
 from sojourn.warmup.options import fixed_metric, metric_capacity
 from sojourn.warmup.window import Window
 
-# What a step costs beyond the gradient, in operations: in all, for each coordinate, for each child.
-STEP_OPERATIONS, COORDINATE_OPERATIONS, CHILD_OPERATIONS = 4000, 50, 300
+CHILD_OPERATIONS = 300
+"""What each child of a hierarchy adds to a step."""
 # A hierarchy is looked for only if some coordinate is correlated with the log density, as a scale
 # is whose children's volume grows with it, and that correlation times its excess stiffness is high.
 TIED, STIFF = 0.3, 1.1
@@ -63,15 +63,20 @@ class Lesson(NamedTuple):
 
 class Learner:
     def __init__(
-        self, option: Any, scale: np.ndarray, gradient_cost: float, blocks: Sequence[slice] | None
+        self,
+        option: Any,
+        scale: np.ndarray,
+        flat_cost: float,
+        blocks: Sequence[slice] | None,
+        copy: bool,
     ) -> None:
         """`blocks` are the parameters' coordinates, or None if no hierarchy may be learned."""
         self.size, self.blocks = len(scale), blocks
-        self.capacity = metric_capacity(option, self.size)
+        self.capacity = metric_capacity(option, self.size, copy)
         fixed = fixed_metric(option, self.size)
         self.kind = option if fixed is None else None
         self.metric = fixed or Metric.diagonal(scale)
-        self.flat_cost = gradient_cost + STEP_OPERATIONS + COORDINATE_OPERATIONS * self.size
+        self.flat_cost = flat_cost
         self.candidates: list[Candidate] | None = None
         self.chosen: tuple[Candidate, ...] = ()
         self.stiffness = np.ones(self.size)

@@ -1,4 +1,4 @@
-"""How long HMC follows the flow, and how many transitions are worth making for each draw."""
+"""How much work to do for each draw: how long HMC follows the flow, and how many transitions."""
 
 from typing import NamedTuple
 
@@ -54,3 +54,20 @@ def best_repeats(correlation: float, spent: float, each: float) -> int:
     repeats = np.arange(1, MOST_REPEATS + 1)
     left = correlation**repeats
     return int(repeats[np.argmax((1 - left) / (1 + left) / (spent + USUAL_DRAWS * each * repeats))])
+
+
+def renewal(positions: np.ndarray, levels: np.ndarray) -> float:
+    """One less the correlation between successive draws, of the slower coordinates or the level."""
+    draws = np.concatenate([positions, levels[..., None]], axis=-1)
+    shares = (np.diff(draws, axis=1) ** 2).mean(axis=(0, 1)) / (2 * draws.var(axis=(0, 1)))
+    varying = shares[:-1][np.isfinite(shares[:-1])]
+    if not len(varying):
+        return 0.0
+    # The least of many estimates would be mostly chance. A flat density's level is rounding alone.
+    return float(min(np.quantile(varying, 0.1), shares[-1] if np.ptp(levels) > 1e-6 else 1, 1))
+
+
+def paced(steps: int, renewed: float, most: int) -> int:
+    """The proposals for each draw that leave a correlation of about 1 / e, given what `steps` did."""
+    rate = -np.log1p(-np.clip(renewed, 0.3, 0.9))
+    return int(np.clip(np.ceil(steps / rate - 0.2), 1, most))

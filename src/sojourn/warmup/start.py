@@ -1,129 +1,143 @@
 """Where each chain begins."""
 
-import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import jax
 import numpy as np
 
-from sojourn.geometry.base import Point
 from sojourn.model.data import first_non_finite
 from sojourn.model.indices import check_indices
 from sojourn.model.layout import Layout
-from sojourn.model.target import Target
+from sojourn.spaces.base import START_RADIUS
 from sojourn.support.errors import ModelError, OptionError
 from sojourn.support.text import listing
-from sojourn.warmup.climb import climb_program
+from sojourn.warmup.probe import Probe, Summits
 
-RADIUS = 2.0
-"""Starts are uniform within this distance of zero, in each unconstrained coordinate."""
 CLIMB_BUDGET = 1000
+DIFFERENCED_BUDGET = 60
+"""For a density without a gradient, where each one costs many evaluations."""
 # After some failures at the usual radius, the search goes on at radii from 0.01 to 100,000.
 USUAL_TRIES, MOST_TRIES = 10, 2000
 SEARCH_OPERATIONS = 2e10
 """The search of an expensive model gives up sooner, at a few seconds' worth of arithmetic."""
+NEARBY_TRIES = 60
 
 
-class Start(NamedTuple):
-    point: Point
-    variance: np.ndarray
-    evaluations: int
-
-    @property
-    def usable(self) -> bool:
-        return bool(np.isfinite(self.point.log_density) and np.isfinite(self.point.gradient).all())
-
-
-def given_positions(layout: Layout, init: Any, chains: int) -> list[np.ndarray]:
+def given_positions(layout: Layout, init: Any, chains: int) -> np.ndarray:
     """Each chain's position as far as `init` gives it, and NaN elsewhere."""
     if init is None or isinstance(init, Mapping):
-        return [layout.unconstrain(init or {}, "init")] * chains
+        return np.tile(layout.unconstrain(init or {}, "init"), (chains, 1))
     if not isinstance(init, list | tuple) or len(init) != chains:
         raise OptionError(
             f"init must be a dict of values by parameter, or a list of {chains}, one a chain."
         )
-    return [layout.unconstrain(values, "init") for values in init]
+    return np.array([layout.unconstrain(values, "init") for values in init])
 
 
-def find_starts(
-    target: Target,
-    given: Sequence[np.ndarray],
-    seeds: Sequence[int],
-    each: Callable[[Callable[[int], Start], Iterable[int]], list[Start]],
-) -> list[Start]:
-    """Climb from a random point for each chain. `each` maps a function over the chains."""
-    generators = [np.random.default_rng(seed) for seed in seeds]
-    program = climb_program(target.form)
-    most_tries = int(np.clip(SEARCH_OPERATIONS / target.form.operations, USUAL_TRIES, MOST_TRIES))
+class Starts:
+    """Climbs from a random point for each chain. `steep` marks the coordinates whose gradient a
+    kernel needs."""
 
-    def first_usable(chain: int, candidates: Iterable[np.ndarray], spent: int = 0) -> Start:
-        free = np.isnan(given[chain])
-        first = None
-        for candidate in candidates:
-            position = np.where(free, candidate, given[chain])
-            result = program(target.density.arrays, position, free * 1.0, CLIMB_BUDGET)
-            summit, evaluations = jax.tree.map(np.asarray, result)
-            spent += int(evaluations)
-            start = Start(summit.point, summit.variance, spent)
-            if start.usable or not free.any():
-                return start
-            first = first or start
-        assert first is not None
-        return first._replace(evaluations=spent)
-
-    def search(chain: int) -> Start:
-        generator = generators[chain]
-        radii = (
-            RADIUS if attempt < USUAL_TRIES else 10 ** generator.uniform(-2, 5)
-            for attempt in range(most_tries)
-        )
+    def __init__(
+        self, probe: Probe, given: np.ndarray, seeds: Sequence[int], steep: np.ndarray
+    ) -> None:
+        self.probe, self.layout, self.given, self.steep = probe, probe.layout, given, steep
+        self.generators = [np.random.default_rng(seed) for seed in seeds]
+        self.tries = np.ones(len(given), int)
         # Pairs of chains start opposite each other, so not all fall on one side of a ridge.
-        paired = (-1) ** chain * np.random.default_rng([seeds[chain // 2], 1]).uniform(
-            -RADIUS, RADIUS, target.layout.size
+        boxes = [
+            (-1) ** chain * self._box(np.random.default_rng([seeds[chain // 2], 1]), START_RADIUS)
+            for chain in range(len(given))
+        ]
+        with probe.tolerating(ArithmeticError, np.linalg.LinAlgError):
+            self.found = self._climb(np.arange(len(given)), self.layout.start(np.array(boxes)))
+            self._search()
+        self._check()
+
+    @property
+    def scale(self) -> np.ndarray:
+        """A first guess of each coordinate's sd."""
+        with np.errstate(all="ignore"):
+            scale = np.exp(np.median(np.log(self.found.variances), axis=0) / 2)
+        return np.where(self.probe.smooth & np.isfinite(scale) & (scale > 0), scale, 1)
+
+    def _usable(self, found: Summits) -> np.ndarray:
+        return np.isfinite(found.levels) & np.isfinite(found.gradients[:, self.steep]).all(axis=1)
+
+    def _climb(self, chains: np.ndarray, candidates: np.ndarray) -> Summits:
+        free = np.isnan(self.given[chains])
+        positions = np.where(free, candidates, self.given[chains])
+        budget = DIFFERENCED_BUDGET if self.probe.differenced else CLIMB_BUDGET
+        margin = self.probe.smooth.sum() / 2
+        if (free == free[0]).all():
+            return self.probe.climb(positions, free[0], budget, margin)
+        each = (
+            self.probe.climb(p[None], f, budget, margin)
+            for p, f in zip(positions, free, strict=True)
         )
-        boxes = (_box(generator, radius, target.layout) for radius in radii)
-        return first_usable(chain, itertools.chain([paired], boxes))
+        return Summits.joined(each)
 
-    starts = each(search, range(len(given)))
-    found = next((start for start in starts if start.usable), None)
-    for chain, start in enumerate(starts):
-        if found is not None and not start.usable:
-            centre, generator = found.point.position, generators[chain]
-            near = (centre + _box(generator, RADIUS / 2**k, target.layout) for k in range(60))
-            starts[chain] = first_usable(chain, near, start.evaluations)
-    for bound in target.density, *target.extras.values():
-        check_indices(bound, target.layout, starts[0].point.position)
-    for start, position in zip(starts, given, strict=True):
-        if not start.usable:
-            raise ModelError(_why_no_start(target, start, position))
-    return starts
+    def _search(self) -> None:
+        def anywhere(generator: np.random.Generator, attempt: int) -> np.ndarray:
+            radius = START_RADIUS if attempt < USUAL_TRIES else 10 ** generator.uniform(-2, 5)
+            return self.layout.start(self._box(generator, radius))
 
+        def nearby(generator: np.random.Generator, attempt: int) -> np.ndarray:
+            centre = self.found.positions[self._usable(self.found).argmax()]
+            return centre + self._box(generator, START_RADIUS / 2**attempt) * self.probe.smooth
 
-def _box(generator: np.random.Generator, radius: float, layout: Layout) -> np.ndarray:
-    """A random point; far out, all on one side of zero as often as not, as supports tend to be."""
-    point = generator.uniform(-radius, radius, layout.size)
-    one_sided = radius != RADIUS and generator.random() < 0.5
-    return np.copysign(point, point[0]) if one_sided else point
+        cost = self.probe.target.form.operations * self.probe.gradient_evaluations
+        self._retry(anywhere, int(np.clip(SEARCH_OPERATIONS / cost, USUAL_TRIES, MOST_TRIES)))
+        if self._usable(self.found).any():
+            self._retry(nearby, NEARBY_TRIES)
 
+    def _retry(
+        self, candidate: Callable[[np.random.Generator, int], np.ndarray], most: int
+    ) -> None:
+        for attempt in range(most):
+            chains = np.flatnonzero(~self._usable(self.found) & np.isnan(self.given).any(axis=1))
+            if not len(chains):
+                return
+            found = self._climb(
+                chains, np.array([candidate(self.generators[c], attempt) for c in chains])
+            )
+            usable = self._usable(found)
+            self.tries[chains] += 1
+            for kept, new in zip(self.found, found, strict=True):
+                kept[chains[usable]] = new[usable]
 
-def _why_no_start(target: Target, start: Start, given: np.ndarray) -> str:
-    layout, point = target.layout, start.point
-    broken = ~np.isfinite(point.gradient)
-    names = listing(layout.names(broken if broken.any() else np.ones_like(broken)))
-    place = f"at any of {start.evaluations:,} starts" if np.isnan(given).any() else "at init"
-    if np.isfinite(point.log_density):
-        message = f"The gradient with respect to {names} is not finite {place}."
-        advice = (
-            "Look for a root or a logarithm of zero, or for jnp.where with a NaN or an infinity "
-            "in the branch that is not taken."
-        )
-    else:
-        message = f"The log density of {names} is not finite {place}: it is {point.log_density}."
-        advice = (
-            "Check that each parameter's space matches its support, such as sj.Positive() for a "
-            "scale, or pass init= with values at which the density is finite."
-        )
-    if datum := first_non_finite(target.density.data):
-        advice = f"In the data, {datum}: remove or fill in such values."
-    return f"{message} {advice}"
+    def _box(self, generator: np.random.Generator, radius: float) -> np.ndarray:
+        """A random point; far out, all on one side of zero as often as not, as supports tend to be."""
+        point = generator.uniform(-radius, radius, self.layout.size)
+        one_sided = radius != START_RADIUS and generator.random() < 0.5
+        return np.copysign(point, point[0]) if one_sided else point
+
+    def _check(self) -> None:
+        target = self.probe.target
+        for bound in target.density, *target.extras.values():
+            check_indices(bound, self.layout, self.found.positions[0])
+        if len(failed := np.flatnonzero(~self._usable(self.found))):
+            if target.host is not None and target.host.overlooked is not None:
+                raise target.host.overlooked
+            raise ModelError(self._why_not(failed[0]))
+
+    def _why_not(self, chain: int) -> str:
+        level, broken = self.found.levels[chain], ~np.isfinite(self.found.gradients[chain])
+        names = listing(self.layout.names(broken if broken.any() else np.ones_like(broken)))
+        random = np.isnan(self.given[chain]).any()
+        place = f"at any of {self.tries[chain]:,} starts" if random else "at init"
+        if np.isfinite(level):
+            message = f"The gradient with respect to {names} is not finite {place}."
+            advice = (
+                "Look for a root or a logarithm of zero, or for jnp.where with a NaN or an "
+                "infinity in the branch that is not taken."
+            )
+        else:
+            message = f"The log density of {names} is not finite {place}: it is {level}."
+            advice = (
+                "Check that each parameter's space matches its support, such as sj.Positive() for "
+                "a scale, or pass init= with values at which the density is finite."
+            )
+        if datum := first_non_finite(self.probe.target.density.data):
+            advice = f"In the data, {datum}: remove or fill in such values."
+        return f"{message} {advice}"

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sojourn.warmup.schedule import Schedule
+
 # A chain whose surroundings hold at most exp(-this) of another's mass has nothing to contribute.
 NEGLIGIBLE_LOG_MASS = 15.0
 ENTROPY_ERROR = 0.25
@@ -11,6 +13,9 @@ ENTROPY_ERROR = 0.25
 # The pull on far draws over the mean pull is 2 for a normal density and 1 for exponential tails.
 # The smallest of many ratios is allowed less.
 FADED_PULL = 0.8
+# Chains that spread this much further than the start's curvature suggests, and still disagree, are
+# taken to be leaving for infinity.
+RUNAWAY = 1e4
 
 
 class Window(NamedTuple):
@@ -60,6 +65,31 @@ class Window(NamedTuple):
                 at_least
             )
         return np.flatnonzero(low).tolist(), best
+
+
+class Pool:
+    """The draws since the chains stopped drifting, as far as memory allows."""
+
+    def __init__(self, start_scale: np.ndarray) -> None:
+        self.far = RUNAWAY * np.maximum(start_scale, 1)
+        self.window: Window | None = None
+
+    def clear(self) -> None:
+        self.window = None
+
+    def add(self, window: Window, moving: bool, schedule: Schedule) -> Window:
+        """The draws to learn from."""
+        if self.window is not None and not moving:
+            window = self.window.then(window).latest(min(schedule.longest, 9 * schedule.used // 10))
+        self.window = None if moving else window
+        return window
+
+    def judge(self, window: Window, mapped: Window) -> tuple[bool, np.ndarray]:
+        """Whether the chains have mixed, in the `mapped` coordinates; and which are running away."""
+        disagreement = mapped.disagreement()
+        runaway = ~(window.positions.std(axis=(0, 1)) < self.far) & ~(disagreement < 0.1)
+        mixed = disagreement.max() < 1 + np.log(len(runaway)) / 4
+        return bool(mixed and not runaway.any()), runaway
 
 
 def drifting(energy: np.ndarray, size: int) -> bool:

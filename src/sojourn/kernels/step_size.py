@@ -17,11 +17,9 @@ class StepRule(NamedTuple):
     target: Any = 0.0
     smallest: Any = 0.0
     largest: Any = np.inf
-    since: Any = 0.0
-    """The iteration from which the gain decays."""
 
-    def update(self, step_size: Array, acceptance: Array, iteration: Array) -> Array:
-        gain = self.gain * lax.rsqrt(1 + (iteration - self.since) / SETTLING)
+    def update(self, step_size: Array, acceptance: Array, clock: Array) -> Array:
+        gain = self.gain * lax.rsqrt(1 + clock / SETTLING)
         return jnp.clip(
             step_size * jnp.exp(gain * (acceptance - self.target)), self.smallest, self.largest
         )

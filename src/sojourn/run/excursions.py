@@ -1,0 +1,84 @@
+"""Short side runs of the kernel, from points that the search for other modes has turned up."""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+
+from sojourn.run.engine import Engine
+from sojourn.run.state import Run, chains_at
+from sojourn.warmup.base import Rows, Tuner
+from sojourn.warmup.modes.clouds import Cloud
+from sojourn.warmup.schedule import Schedule
+from sojourn.warmup.stages import Stage, Warmup
+
+SCOUTING, SETTLING = 28, 12
+"""A scout's iterations, and how many of them are left out."""
+LONGEST_SURVEY, SURVEY_DRAWS = 300, 150
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Excursions:
+    """All their randomness comes from the run's keys and its iteration, so they can be done again."""
+
+    def __init__(self, engine: Engine, run: Run) -> None:
+        self.engine, self.probe, self.main = engine, engine.probe, run
+        self.count = len(run.chains)
+        self.random = np.random.default_rng([run.keys[0] % 2**64, run.stop])
+
+    def scout(self, points: np.ndarray) -> list[Cloud]:
+        """Where the main run's kernel goes from each point."""
+        clouds: list[Cloud] = []
+        for start in range(0, len(points), self.count):
+            batch = points[start : start + self.count]
+            rows = self._copy_from(np.resize(batch, (self.count, batch.shape[1])), SCOUTING)
+            late = Cloud(rows.positions[:, SETTLING:], rows.levels[:, SETTLING:], self.probe)
+            clouds += late.chains()[: len(batch)]
+        return clouds
+
+    def sample(self) -> Rows:
+        """More draws from where the main run's chains are."""
+        return self._copy_from(
+            np.array([chain.position for chain in self.main.chains]), SURVEY_DRAWS
+        )
+
+    def survey(self, build: Callable[[np.ndarray], Tuner], seed: Cloud) -> tuple[Tuner, Cloud]:
+        """A new tuner, warmed up where `seed` is, and draws that it makes."""
+        positions = seed.rows[
+            np.linspace(len(seed.rows) // 2, len(seed.rows) - 1, self.count).astype(int)
+        ]
+        guess = np.sqrt(self.probe.climb(seed.anchor[0][None], self.probe.smooth, 20).variances[0])
+        # A scout whose step was far too long has no spread to go by.
+        known = ~self.probe.smooth | (seed.spread > 1e-3 * guess) | ~(guess < np.inf)
+        warmup = Warmup(build(np.where(known, seed.spread, guess)), None)
+        warmup.tuner.place(positions, self.probe)
+        run = self._begin(positions, warmup, warmup.begin())
+        while (stage := warmup.update(self._finish(run), self.probe)).length is not None:
+            warmup.schedule.hurried = warmup.schedule.used > LONGEST_SURVEY
+            run.enter(stage)
+        run.enter(stage._replace(length=SURVEY_DRAWS))
+        rows = self._finish(run)
+        return warmup.tuner, Cloud(rows.positions, rows.levels, self.probe)
+
+    def _copy_from(self, positions: np.ndarray, length: int) -> Rows:
+        warmup = copy.deepcopy(self.main.warmup)
+        warmup.tuner.place(positions, self.probe)
+        # As in an early window, trajectories are short and the step size follows its surroundings.
+        stage = Stage(length, *warmup.tuner.stage(Schedule(None, length, windows=2), final=False))
+        return self._finish(self._begin(positions, warmup, stage))
+
+    def _begin(self, positions: np.ndarray, warmup: Warmup, stage: Stage) -> Run:
+        keys = self.random.integers(-(2**63), 2**63, self.count).tolist()
+        run = Run(keys, chains_at(self.probe.at(positions)), warmup, stage)
+        run.enter(stage)
+        return run
+
+    def _finish(self, run: Run) -> Rows:
+        self.engine.advance(run)
+        self.main.evaluations, run.evaluations = self.main.evaluations + run.evaluations, 0
+        if not run.finished:
+            raise OutOfTime
+        return run.rows()

@@ -1,0 +1,128 @@
+"""Clouds of draws, and whether two of them lie in separate modes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.warmup.probe import Probe
+
+VALLEY = 2.0
+"""A drop in log density between two points, below the lower of them, that makes a valley."""
+ALONG = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+GAP = 2.5
+"""Clouds are apart if their centres are this many times the sum of their spreads from each other."""
+DISCRETE_SPREAD = 0.25
+"""The least for a discrete coordinate, about that of a uniform law over one value."""
+# A mode is negligible if it seems to hold under exp(-9) of another's mass, allowing for the error
+# of the estimate, which grows with the dimension.
+NEGLIGIBLE, ERROR_EACH = 9.0, 0.25
+MOST_CORRELATED = 50
+
+
+class Cloud:
+    """Draws of shape (chain, draw, coordinate), with their log densities."""
+
+    def __init__(self, positions: np.ndarray, levels: np.ndarray, probe: Probe) -> None:
+        self.positions, self.levels, self.probe = positions, levels, probe
+        self.rows = positions.reshape(-1, positions.shape[-1])
+
+    @classmethod
+    def joined(cls, clouds: Sequence["Cloud"]) -> "Cloud":
+        length = min(cloud.levels.shape[1] for cloud in clouds)
+        parts = [(cloud.positions[:, -length:], cloud.levels[:, -length:]) for cloud in clouds]
+        positions, levels = map(np.concatenate, zip(*parts, strict=True))
+        return cls(positions, levels, clouds[0].probe)
+
+    def chains(self) -> list["Cloud"]:
+        pairs = zip(self.positions, self.levels, strict=True)
+        return [Cloud(positions[None], levels[None], self.probe) for positions, levels in pairs]
+
+    @cached_property
+    def parts(self) -> list["Cloud"]:
+        """Its chains, gathered by mode."""
+        chains = self.chains()
+        return [Cloud.joined([chains[index] for index in group]) for group in grouped(chains)]
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return np.maximum(
+            self.rows.std(axis=0), np.where(self.probe.smooth, 1e-300, DISCRETE_SPREAD)
+        )
+
+    @cached_property
+    def anchor(self) -> tuple[np.ndarray, float]:
+        """A point of high density, and its level: the mean, unless that lies outside the mass."""
+        best = int(self.levels.argmax())
+        if self.probe.smooth.all():
+            mean = self.rows.mean(axis=0)
+            if (level := self.probe.levels(mean[None])[0]) > self.levels.flat[best]:
+                return mean, level
+        return self.rows[best], self.levels.flat[best]
+
+    def rough_log_mass(self, least_spread: np.ndarray | float = 0) -> float:
+        return float(self.levels.mean() + np.log(np.maximum(self.spread, least_spread)).sum())
+
+    def may_weigh_beside(self, others: Sequence["Cloud"]) -> bool:
+        """A short run may not yet have spread over its mode, so it gets the benefit of the doubt."""
+        best = max(others, key=Cloud.rough_log_mass)
+        return self.rough_log_mass(best.spread) > best.rough_log_mass() + negligible_below(self.probe)
+
+    def apart_from(self, other: "Cloud") -> bool:
+        if not any(self._gap(other, one) > GAP for one in self._directions(other)):
+            return False
+        point, level = other.anchor
+        return not self.probe.smooth.all() or bool(
+            valleys(self.probe, self.anchor, point[None], np.array([level]))[0]
+        )
+
+    def _directions(self, other: "Cloud") -> list[np.ndarray]:
+        """From the first half of the draws, as in many dimensions any two sets can be parted."""
+        own, others = (
+            c.positions[:, : c.levels.shape[1] // 2].reshape(-1, len(c.spread))
+            for c in (self, other)
+        )
+        unit = np.hypot(self.spread, other.spread)
+        difference = (own.mean(axis=0) - others.mean(axis=0)) / unit
+        directions = [difference, difference**3]
+        if 1 < len(unit) <= min(MOST_CORRELATED, (len(own) + len(others)) // 3):
+            within = np.vstack([own - own.mean(axis=0), others - others.mean(axis=0)]) / unit
+            directions.append(
+                np.linalg.solve(within.T @ within + 1e-9 * np.eye(len(unit)), difference)
+            )
+        return [direction / unit for direction in directions]
+
+    def _gap(self, other: "Cloud", direction: np.ndarray) -> float:
+        """By quantiles, so that a short visit to the other cloud does not hide it."""
+        own, others = (
+            np.quantile(c.positions[:, c.levels.shape[1] // 2 :] @ direction, (0.16, 0.5, 0.84))
+            for c in (self, other)
+        )
+        least = DISCRETE_SPREAD / 2 * abs(direction[~self.probe.smooth]).max(initial=0)
+        return (own[1] - others[1]) / (max(np.ptp(own) / 2, least) + max(np.ptp(others) / 2, least))
+
+
+def valleys(
+    probe: Probe, anchor: tuple[np.ndarray, float], points: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """Whether the straight way from `anchor` to each point crosses a valley."""
+    between = anchor[0] + ALONG[:, None, None] * (points - anchor[0])
+    lowest = probe.levels(between.reshape(-1, points.shape[1])).reshape(len(ALONG), -1).min(axis=0)
+    return ~(lowest > np.minimum(levels, anchor[1]) - VALLEY)
+
+
+def grouped(clouds: Sequence[Cloud]) -> list[list[int]]:
+    """Which clouds share a mode, with the highest first."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(clouds)), key=lambda index: -clouds[index].levels.mean()):
+        home = next((g for g in groups if not clouds[g[0]].apart_from(clouds[index])), None)
+        if home is None:
+            groups.append([index])
+        else:
+            home.append(index)
+    return groups
+
+
+def negligible_below(probe: Probe) -> float:
+    """The log of the least share of another mode's mass for which a mode is kept."""
+    return -NEGLIGIBLE - ERROR_EACH * (probe.smooth.sum() + np.sqrt((~probe.smooth).sum()))
