@@ -138,7 +138,8 @@ def _model(options: argparse.Namespace) -> "LDA":
     given = {own: getattr(options, name) for name, (own, *_) in MODEL_OPTIONS.items()}
     model.set_params(n_jobs=-1, warm_start=True, progress=None)
     model.set_params(**{name: value for name, value in given.items() if value is not None})
-    vars(model).pop("feature_names_in_", None)  # the columns are matched by word already
+    if hasattr(model, "feature_names_in_"):
+        del model.feature_names_in_  # the columns are matched by word already
     return model
 
 

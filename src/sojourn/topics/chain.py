@@ -42,9 +42,9 @@ class Chain:
         self._count, self._threads = len(priors.alpha), plan.threads
         self._width = width = padded(self._count)
         self._layout = Layout(corpus, plan.threads, plan.by_word, striped=not plan.sparse)
-        self._tokens = self._layout.arrange(topics)
+        self.tokens = self._layout.arrange(topics)
         kind = SparseTables if plan.sparse else DenseTables
-        self._tables = kind(self._layout, self._tokens, width)
+        self._tables = kind(self._layout, self.tokens, width)
         self._totals = np.zeros(width, np.int32)
         for first in range(0, len(topics), PIECE):
             self._totals += np.bincount(topics[first : first + PIECE], minlength=width)
@@ -83,18 +83,18 @@ class Chain:
 
     def topics(self) -> np.ndarray:
         """The topic of each token, in the corpus's order."""
-        return self._layout.restore(self._tokens)
+        return self._layout.restore(self.tokens)
 
     def add_word_counts(self, sums: np.ndarray) -> None:
         """Adds to a table of words by topics, whose rows are in the order that `by_word` undoes."""
-        _, words = self._layout.oriented(self._tokens.outer, self._tokens.inner)
-        add_tokens(sums, words, self._tokens.topics)
+        _, words = self._layout.oriented(self.tokens.outer, self.tokens.inner)
+        add_tokens(sums, words, self.tokens.topics)
 
     def by_word(self, sums: np.ndarray) -> np.ndarray:
         return sums[self._layout.words.labels]
 
     def _statistics(self) -> Statistics:
-        tokens = len(self._tokens.topics)
+        tokens = len(self.tokens.topics)
         sides = [dirichlet.cells_of(*side, self._width, tokens) for side in self._tables.cells()]
         documents, words = self._layout.oriented(*sides)
         totals = self._totals[: self._count]

@@ -17,8 +17,8 @@ from sojourn.topics import folding, inputs, quality, storage, training
 from sojourn.topics.corpus import Corpus
 from sojourn.topics.priors import Priors
 
-# Where learned priors start. A smooth beta lets words move while the topics form.
-FIRST_TOTAL_ALPHA, FIRST_BETA = 1.0, 0.1
+# Learned priors start at alpha = 1 / topics, but smooth enough to let tokens move as topics form.
+LEAST_FIRST_ALPHA, FIRST_BETA = 0.01, 0.1
 
 
 class NotFittedError(SojournError, exceptions.NotFittedError):
@@ -191,7 +191,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _first_priors(self, warm: bool) -> Priors:
         count = int(self.n_components)
-        alpha, beta = np.full(count, FIRST_TOTAL_ALPHA / count), FIRST_BETA
+        alpha, beta = np.full(count, max(1 / count, LEAST_FIRST_ALPHA)), FIRST_BETA
         if warm:
             alpha, beta = self.doc_topic_prior_, self.topic_word_prior_
             if len(alpha) != count:
@@ -206,7 +206,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _first_topics(self, corpus: Corpus, random: np.random.Generator, warm: bool) -> np.ndarray:
         """At random, or as the present topics explain a new corpus."""
-        topics = random.integers(self.n_components, size=corpus.tokens, dtype=np.uint16)
+        topics = training.random_topics(corpus, self.n_components, random)
         for piece, _, drawn, _ in self._fold_in(corpus) if warm else ():
             np.copyto(topics[piece.tokens], drawn, where=self.word_counts_[piece.words] > 0)
         return topics

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
-import joblib
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from sojourn.support.cores import available_cores
 from sojourn.support.errors import DataError, LimitError, OptionError
 from sojourn.support.options import require_whole
 from sojourn.topics.corpus import Corpus
@@ -62,7 +62,7 @@ def threads_of(n_jobs: Any) -> int:
         return 1
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise OptionError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
-    return int(n_jobs) if int(n_jobs) > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
+    return int(n_jobs) if int(n_jobs) > 0 else max(available_cores() + 1 + int(n_jobs), 1)
 
 
 def seed_of(random_state: Any) -> int:

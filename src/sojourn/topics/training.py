@@ -12,11 +12,14 @@ import numpy as np
 from sojourn.support.errors import LimitError
 from sojourn.support.limits import most_stored_bytes
 from sojourn.support.progress import Progress
-from sojourn.topics.chain import Chain, plan_for
+from sojourn.topics.chain import MOST_DENSE, Chain, plan_for
 from sojourn.topics.corpus import Corpus
 from sojourn.topics.priors import Priors
 from sojourn.topics.vectors import padded
 
+# For the sparse sweep, a word's tokens start in this many random topics: the lists are then short
+# from the first, and the likelihood rises sooner. With few topics it would only lead astray.
+FIRST_TOPICS = 16
 # Learning the priors costs a tenth of a sweep or less; early and often gave the best perplexity.
 LEARN_EVERY = 5
 # Neighbouring sweeps are much alike, so about this many are averaged, at least this far apart.
@@ -54,6 +57,16 @@ def require_room(corpus: Corpus, topics: int) -> None:
             f"{limit / 1e9:,.1f} GB (half of this machine's memory). Use fewer topics, drop rare "
             "words, or use a sample of the documents."
         )
+
+
+def random_topics(corpus: Corpus, count: int, random: np.random.Generator) -> np.ndarray:
+    if count <= MOST_DENSE:
+        return random.integers(count, size=corpus.tokens, dtype=np.uint16)
+    choices = random.integers(count, size=(corpus.words, FIRST_TOPICS), dtype=np.uint16)
+    topics = random.integers(FIRST_TOPICS, size=corpus.tokens, dtype=np.uint16)
+    for piece in corpus.pieces():
+        topics[piece.tokens] = choices[piece.words, topics[piece.tokens]]
+    return topics
 
 
 def train(

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
 LINE_BYTES = 64
 INT = ir.IntType(32)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
+# Numba's own annotation of this would have callers pass the typing context.
+intrinsic: Any = extending.intrinsic
 
 
 class Vector(types.Type):
@@ -25,8 +26,8 @@ class Vector(types.Type):
         super().__init__(name="sojourn.Vector")
 
 
-@register_model(Vector)
-class _Model(models.PrimitiveModel):
+@extending.register_model(Vector)
+class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         super().__init__(manager, kind, FLOATS)
 
@@ -34,7 +35,7 @@ class _Model(models.PrimitiveModel):
 VECTOR = Vector()
 
 
-def padded(size: int) -> int:
+def padded(size: Any) -> Any:
     return -(-size // LANES) * LANES
 
 
@@ -198,7 +199,7 @@ def _define(operation: Any, instruction: str) -> None:
     def lanewise(_: Any, left: Any, right: Any) -> Any:
         return VECTOR(VECTOR, VECTOR), lambda _, b, __, both: getattr(b, instruction)(*both)
 
-    @overload(operation)
+    @extending.overload(operation)
     def _(left, right):  # type: ignore[no-untyped-def]
         return (lambda left, right: lanewise(left, right)) if left == right == VECTOR else None
 

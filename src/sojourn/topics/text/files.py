@@ -1,8 +1,10 @@
 """Texts from a file of lines, a folder or a table, gzipped or not."""
 
+import csv
 import gzip
 import re
 import shutil
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,16 +12,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sojourn.support.errors import DataError, FileError, OptionError
 from sojourn.support.files import read_text
-from sojourn.support.tables import read_table
+from sojourn.support.tables import LOOKED_AT, read_cells
 from sojourn.support.text import count, listing, suggestion
 
 TEXT_ENDING = re.compile(r"(\.(txt|text|md|rst|\d+))?", re.IGNORECASE)
-# A column with this share of a table's characters is plainly the one that holds the documents.
+# A column with this share of a table's letters is plainly the one that holds the documents.
 MAIN_COLUMN = 2 / 3
+# Python's own limit is 131,072 characters, which a document can pass.
+LONGEST_CELL = 2**31 - 1
 
 Note = Callable[[str], None]
 
@@ -89,29 +91,24 @@ def from_folder(folder: Path, note: Note) -> Texts:
 
 
 def from_table(path: Path, column: str | None, id_column: str | None, note: Note) -> Texts:
-    table = read_table(path)
-    for name in column, id_column:
-        if name is not None and name not in table:
-            raise OptionError(f"{path} has no column {name!r}. {suggestion(name, table)}")
+    """Without `id_column`, documents are named by their row, from 1."""
+    csv.field_size_limit(LONGEST_CELL)
+    header, rows, _ = read_cells(path)
+
+    def cells(name: str) -> list[str]:
+        if (name := unicodedata.normalize("NFKC", name).strip()) not in header:
+            raise OptionError(f"{path} has no column {name!r}. {suggestion(name, header)}")
+        if header.count(name) > 1:
+            raise DataError(f"{path} has {header.count(name)} columns named {name!r}.")
+        return rows[header.index(name)].tolist()
+
     if column is None:
-        column = _main_column(path, table)
-        note(f"The documents are the column {column!r}.")
-    texts = np.asarray(table[column])
-    if texts.dtype.kind not in "UOT":
-        raise DataError(f"The column {column!r} of {path} holds numbers, not text.")
-    names = range(1, len(texts) + 1) if id_column is None else np.asarray(table[id_column]).tolist()
-    return Texts(names, texts.tolist())
-
-
-def _main_column(path: Path, table: dict[str, Any]) -> str:
-    sizes = {
-        name: sum(map(len, values.tolist()))
-        for name, values in table.items()
-        if isinstance(values, np.ndarray) and values.dtype.kind in "UOT"
-    }
-    if sizes and max(sizes.values()) >= MAIN_COLUMN * sum(sizes.values()):
-        return max(sizes, key=sizes.__getitem__)
-    raise OptionError(
-        f"Say with --column which column of {path} holds the documents. "
-        f"Its columns are {listing([repr(name) for name in table], 12)}."
-    )
+        letters = [sum(map(str.isalpha, "".join(rows[key].iloc[:LOOKED_AT]))) for key in rows]
+        if max(letters) < MAIN_COLUMN * sum(letters):
+            raise OptionError(
+                f"Say with --column which column of {path} holds the documents. "
+                f"Its columns are {listing([repr(name) for name in header], 12)}."
+            )
+        column = header[letters.index(max(letters))]
+        note(f"The documents are the column {column[:60]!r}, below that header.")
+    return Texts(range(1, len(rows) + 1) if id_column is None else cells(id_column), cells(column))
