@@ -44,12 +44,18 @@ def test_the_textbook_weather(form):
         pd.DataFrame(WEATHER, NAMES, NAMES)[NAMES[::-1]],
         pd.DataFrame(WEATHER, NAMES, NAMES).reset_index(),
         pd.DataFrame(WEATHER, columns=NAMES),
+        pd.DataFrame(WEATHER, index=NAMES),
         pd.DataFrame(WEATHER, NAMES, NAMES).to_dict("index"),
     ],
 )
 def test_a_table_brings_its_names(given):
     close(sj.MarkovChain(given).stationary()[NAMES], LIMIT)
     close(sj.MarkovChain(given, NAMES[::-1]).stationary(), LIMIT[::-1])
+
+
+@pytest.mark.parametrize("kind", ["csr_matrix", "csc_array", "coo_array", "dok_array", "lil_array"])
+def test_every_sparse_format(kind):
+    close(sj.MarkovChain(getattr(sparse, kind)(WEATHER)).stationary(), LIMIT)
 
 
 def test_names_that_are_numbers_or_tuples_are_not_positions():

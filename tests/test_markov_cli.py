@@ -55,6 +55,10 @@ def test_the_weather_in_two_weeks(command):
         ("\ufeffWeather, weekly\r\n\r\nfrom/to" + WEATHER.replace("\n", "\r\n\r\n"), ""),
         (WEATHER.replace(",", " ; ").replace(".", ","), ""),
         (WEATHER[1:], ""),
+        (
+            ",sunny,foggy,from,rainy,by\n0,.8,.15,sunny,.05,x\n1,.4,.5,foggy,.1,y\n2,.1,.3,rainy,.6,\n",
+            "",
+        ),
         (WEATHER.partition("\n")[2], ""),
         ("sunny,foggy,rainy\n.8,.15,.05\n.4,.5,.1\n.1,.3,.6\n", ""),
         ("x,Rainy,Sunny,Foggy\nsunny,5%,80%,15%\nfoggy,10%,40%,50%\nrainy,60%,10%,30%\n", ""),
@@ -117,6 +121,13 @@ def test_a_log_as_people_save_it(answer, text, options):
     assert counts(answer(text, options)) == {"aa": 1, "ab": 1, "bb": 1, "ba": 1}
 
 
+def test_words_have_one_spelling_and_codes_keep_their_case(answer):
+    found = answer("state\nwet\nWet\nAa\naa\nwet.\nAa\nwet\n")
+    assert found["states"] == ["Aa", "aa", "wet"]
+    assert counts(found)["wetAa"] == 2
+    assert len(found["notes"]) == 2
+
+
 def test_a_log_is_forecast_from_its_last_state(answer):
     found = answer("state\na\na\nb\na\nb\n", "--steps 1 --simulate 1 --seed 1")
     assert found["distributions"] == [{"start": "b", "steps": 1, "distribution": {"a": 1, "b": 0}}]
@@ -145,6 +156,7 @@ def test_an_unobserved_row_is_noted(answer):
         (WEATHER.replace("0.5", "O.5"), "", "'O.5' on line 3"),
         (WEATHER.replace("\nfoggy", "\nfogy"), "", "no row for 'foggy'"),
         (WEATHER.rpartition("rainy")[0], "", "no row for 'rainy'"),
+        (WEATHER.replace("0.5", "n/a"), "", "'n/a' on line 3"),
         (WEATHER, "--start snowy", "no state 'snowy'"),
         (WEATHER, "--plot chain.csv", ".png"),
         ("town,sky\nx,a\nx,a\ny,b\ny,b\n", "", "--state"),

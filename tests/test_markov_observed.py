@@ -7,7 +7,7 @@ from scipy import sparse, stats
 
 import sojourn as sj
 from benchmarks import markov_chains as chains
-from sojourn.markov import simulation
+from sojourn.markov.simulation import Walker
 from tests.checks import FALSE_ALARM
 
 UNEVEN = np.array(
@@ -51,7 +51,9 @@ def test_ties_in_a_short_threshold_are_settled_exactly():
 @pytest.mark.parametrize("matrix", [UNEVEN, chains.birth_death(50), chains.shuffles(50)])
 def test_stretches_give_the_path_of_one_pass(matrix, monkeypatch):
     stretched = sj.MarkovChain(matrix).simulate(200_000, 0, seed=2)
-    monkeypatch.setattr(simulation, "CHUNK", 10**6)
+    monkeypatch.setattr(
+        Walker, "_in_stretches", lambda self, path, draw: self._side_by_side(path[None], draw)
+    )
     np.testing.assert_array_equal(stretched, sj.MarkovChain(matrix).simulate(200_000, 0, seed=2))
 
 

@@ -21,12 +21,15 @@ def as_dense(matrix: Matrix) -> np.ndarray:
 def as_sparse(matrix: Matrix) -> sparse.csr_array:
     if sparse.issparse(matrix):
         return matrix
-    # SciPy's own conversion goes through coordinates, and takes five times as long.
-    present = matrix != 0
-    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)[present]
-    starts = np.append(0, np.count_nonzero(present, axis=1).cumsum())
-    starts = starts.astype(sparse.get_index_dtype(maxval=matrix.size))
-    return sparse.csr_array((matrix[present], columns, starts), shape=matrix.shape)
+    # SciPy's own conversion goes through coordinates, and takes several times as long.
+    height, width = matrix.shape
+    columns = np.broadcast_to(np.arange(width, dtype=np.int32), matrix.shape)
+    if (present := matrix != 0).all():
+        entries, columns, lengths = matrix.ravel(), columns.flatten(), np.full(height, width)
+    else:
+        entries, columns, lengths = matrix[present], columns[present], present.sum(axis=1)
+    starts = np.append(0, lengths.cumsum()).astype(sparse.get_index_dtype(maxval=matrix.size))
+    return sparse.csr_array((entries, columns, starts), shape=matrix.shape)
 
 
 def rows_of(matrix: sparse.csr_array) -> np.ndarray:

@@ -134,12 +134,12 @@ class MarkovChain:
 
     def distribution(self, start: Any, steps: int | Iterable[int]) -> Any:
         """The law after a number of steps. Several numbers give a table with a row for each."""
-        wanted = list(steps) if isinstance(steps, Iterable) else [steps]
+        wanted: list[Any] = list(steps) if np.iterable(steps) else [steps]
         for step in wanted:
             require_whole("steps", step, least=0, optional=False)
         law = self._labels.law(start)
         found = laws.after(self._matrix, law, [*map(int, wanted)], lambda: self._long_run(law))
-        if isinstance(steps, Iterable):
+        if np.iterable(steps):
             return self._labels.table(found, wanted)
         return self._labels.vector(found[0])
 

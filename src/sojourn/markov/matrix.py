@@ -21,7 +21,7 @@ Namer = Callable[[Any], Any]
 
 def square(given: Any, states: Any) -> tuple[Matrix, Any]:
     """A matrix of floats, and the names of its states if it has any."""
-    if isinstance(given, Mapping) or hasattr(given, "columns"):
+    if (isinstance(given, Mapping) and not sparse.issparse(given)) or hasattr(given, "columns"):
         given, states = _from_frame(given, states)
     try:
         if np.iscomplexobj(given):
@@ -66,6 +66,8 @@ def _from_frame(given: Any, states: Any) -> tuple[np.ndarray, Any]:
         columns = [by_text.get(str(column), column) for column in columns]
     if numbered and len(rows) == len(columns) and not set(columns) <= set(rows):
         rows = columns = frame.columns.tolist()
+    elif columns == list(range(len(rows))) and not set(columns) & set(rows):
+        columns = rows
     for names, kind in (rows, "rows"), (columns, "columns"):
         if len(set(names)) < len(names):
             repeated = next(name for name in names if names.count(name) > 1)

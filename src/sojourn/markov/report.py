@@ -74,7 +74,7 @@ def _finite(values: Any) -> dict[str, float | None]:
 def text(found: Answers, every_row: bool) -> str:
     parts = [f"{count(len(found['states']), 'state')}, from {found['read_as']}."]
     if moves := found.get("transitions"):
-        names = ["from", "to", "count", "probability", "95% from", "to"]
+        names = ["from", "to", "count", "probability", "low (95%)", "high (95%)"]
         seen = [list(move.values()) for move in moves if move["count"] or every_row]
         parts.append(_table(names, seen, every_row, labels=2))
     if found["start"] is None and "distributions" in found:

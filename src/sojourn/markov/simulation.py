@@ -6,6 +6,7 @@ path, which with the same random numbers takes most chains a few steps. The resu
 path that one pass would give. The two loops run in Python for small jobs, and compiled otherwise.
 """
 
+import math
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -19,6 +20,22 @@ INTERPRETED_WORK = 100_000
 # Stretches of a round length would all compete for the same lines of the cache.
 STRETCHES, STRETCH = 16, 4004
 CHUNK = STRETCHES * STRETCH
+
+
+class Bits:
+    """The first chunk comes from NumPy, and the rest from a compiled loop that is much quicker."""
+
+    def __init__(self, random: np.random.Generator) -> None:
+        self._random, self._begun = random, False
+
+    def __call__(self, shape: tuple[int, ...]) -> np.ndarray:
+        if not self._begun:
+            self._begun = True
+            return self._random.integers(2**64, size=shape, dtype=np.uint64)
+        from sojourn.markov.random_bits import random_bits
+
+        key = self._random.integers(2**64, dtype=np.uint64)
+        return random_bits(key, math.prod(shape)).reshape(shape)
 
 
 class Walker:
@@ -41,7 +58,7 @@ class Walker:
         paths = np.empty((len(starts), steps + 1), np.int64)
         paths[:, 0] = starts
         self._work += paths.size
-        draw = np.random.SFC64(random.integers(2**63)).random_raw
+        draw = Bits(random)
         if len(paths) >= STRETCHES or steps < CHUNK:
             together = max(STRETCHES, CHUNK // (steps + 1))
             for first in range(0, len(paths), together):
@@ -51,28 +68,21 @@ class Walker:
                 self._in_stretches(path, draw)
         return paths
 
-    def _side_by_side(self, paths: np.ndarray, draw: Any) -> None:
+    def _side_by_side(self, paths: np.ndarray, draw: Bits) -> None:
         for first in range(1, paths.shape[1], CHUNK):
             bits = draw(paths[:, first : first + CHUNK].shape)
             self._loop(_walk)(self._table, bits, paths[:, first - 1].copy(), paths, first, False)
 
-    def _in_stretches(self, path: np.ndarray, draw: Any) -> None:
+    def _in_stretches(self, path: np.ndarray, draw: Bits) -> None:
         walk, first = self._loop(_walk), 1
         while first + CHUNK <= len(path):
             bits = draw((STRETCHES, STRETCH))
             stretches = path[first : first + CHUNK].reshape(bits.shape)
             walk(self._table, bits, np.full(STRETCHES, path[first - 1]), stretches, 0, False)
-            redone = sum(
-                walk(
-                    self._table,
-                    bits[k, None],
-                    stretches[k - 1, -1:].copy(),
-                    stretches[k, None],
-                    0,
-                    True,
-                )
-                for k in range(1, STRETCHES)
-            )
+            redone = 0
+            for k in range(1, STRETCHES):
+                true_start = stretches[k - 1, -1:].copy()
+                redone += walk(self._table, bits[k, None], true_start, stretches[k, None], 0, True)
             first += CHUNK
             if redone > CHUNK / 2:  # this chain's paths seldom meet
                 break

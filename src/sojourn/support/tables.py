@@ -168,7 +168,7 @@ def _below_title(rows: list[Row]) -> Row:
     for k, ((line, row), (next_line, following)) in enumerate(pairwise(rows[:TITLE_ROWS])):
         if repeats[row[0]] > 1:
             break
-        set_apart = next_line > line + 1 and repeats[following[0]] == 1
+        set_apart = next_line > line + 1 + following[0].count("\n") and repeats[following[0]] == 1
         if set_apart or len(row) > 1 or row[0].startswith("# "):
             start = k + 1
     return rows[start]

@@ -16,13 +16,15 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 # Where this share of the intervals is about the shortest one, observations are regular and a longer
 # interval is a gap. Otherwise they are events, and each is a step.
 REGULAR_SHARE, GAP_RATIO = 0.75, 1.5
+# A name with fewer different letters may be a genotype or a credit rating, in which case matters.
+LETTERS_OF_A_WORD = 3
 
 
 def read(cells: Cells, choices: Choices) -> Reading:
     cells = columns.with_header(cells)
     found, (header, rows, _) = columns.find(cells, choices), cells
     timeline = Timeline(cells, found, choices)
-    named = labels(rows[found.state])
+    named, notes = _one_spelling(labels(rows[found.state]))
     observed = pd.Categorical(named.where(~named.isin(MISSING)))
     states = _in_order(observed.categories.tolist())
     ends = np.flatnonzero(~timeline.same_owner | timeline.gaps) + 1
@@ -32,7 +34,7 @@ def read(cells: Cells, choices: Choices) -> Reading:
 
     roles = zip(("a log of", " for each", ", in order of"), found, strict=True)
     layout = "".join(f"{role} {header[key]!r}" for role, key in roles if key is not None)
-    notes = timeline.notes() + _alike(states)
+    notes += timeline.notes()
     if missing := int(observed.isna().sum()):
         notes.append(f"No move is counted into or out of {count(missing, 'row')} with no state.")
     latest = sequence[-1] if timeline.same_owner.all() and codes[-1] >= 0 else None
@@ -99,8 +101,19 @@ def _in_order(states: list[str]) -> list[str]:
         return states
 
 
-def _alike(states: list[str]) -> list[str]:
-    names = pd.Series(states, dtype=str)
-    if not (alike := names[names.str.casefold().duplicated(keep=False)].tolist()):
-        return []
-    return [f"{listing([*map(repr, alike)])} differ only in case, and are kept apart."]
+def _one_spelling(named: pd.Series) -> tuple[pd.Series, list[str]]:
+    """'Sunny', 'SUNNY' and 'sunny.' become the commonest of them. Codes such as Aa and aa stay."""
+    spellings: dict[str, list[str]] = {}
+    for name in named.value_counts().index.drop(MISSING, errors="ignore"):
+        spellings.setdefault(name.rstrip(".").casefold(), []).append(name)
+    merged, notes = {}, []
+    for word, names in spellings.items():
+        if len(names) > 1:
+            usual = word, word.upper(), word.title(), word.capitalize()
+            same = len(set(word)) >= LETTERS_OF_A_WORD and all(
+                n.rstrip(".") in usual for n in names
+            )
+            merged |= dict.fromkeys(names, names[0]) if same else {}
+            outcome = f"as one state, {names[0]!r}" if same else "as different states"
+            notes.append(f"{listing([*map(repr, names)])} are read {outcome}.")
+    return named.replace(merged), notes

@@ -6,7 +6,16 @@ import pandas as pd
 from sojourn.markov.arrays import Matrix
 from sojourn.markov.chain import MarkovChain
 from sojourn.markov.estimation import tally
-from sojourn.markov.files.reading import Choices, Reading, label, labels, numbers, words
+from sojourn.markov.files.reading import (
+    FRACTION,
+    ZEROS,
+    Choices,
+    Reading,
+    label,
+    labels,
+    numbers,
+    words,
+)
 from sojourn.markov.files.times import are_dates
 from sojourn.markov.matrix import COARSELY_ROUNDED, square
 from sojourn.support.errors import DataError, OptionError
@@ -23,24 +32,25 @@ LOOKED_AT = 30
 
 def read_matrix(cells: Cells, choices: Choices) -> Reading | None:
     """None if the table is not a matrix. Names may be above it, beside it, both, or neither."""
-    header, rows, delimiter = cells
-    if len(header) > 2 and TOTAL.fullmatch(header[-1]) and header[-1] not in rows[0].to_numpy():
-        header, rows = header[:-1], rows.iloc[:, :-1]
+    if len(cells.header) < max(2, len(cells.rows) / 2):
+        return None
+    header, rows, delimiter = _without_extras(cells)
     height, width = rows.shape
-    if width < 2 or height > 2 * width or not _numeric(rows.iloc[:LOOKED_AT, 1:LOOKED_AT]):
+    if not _numeric(rows.iloc[:LOOKED_AT, 1:LOOKED_AT]):
         return None
     beside = [label(name) for name in rows[0]]
     by_case = {name.casefold(): name for name in beside}
     above = [n if n in beside else by_case.get(n.casefold(), n) for n in header[1:]]
     numeric_side, numeric_top = _numeric(rows[[0]]), _numeric(pd.DataFrame(header[1:]))
-    if numeric_side and height == width and header[0]:
+    if numeric_side and height == width and header[0]:  # names above only
         return _reading(numbers(rows, delimiter), header, choices)
     named_alike = set(above) <= set(beside) and len(set(beside)) == height
     top = pd.DataFrame([header], [rows.index[0] - 1])
     if numeric_side and height + 1 == width and NUMBER.match(header[0]) and numeric_top:
+        # No names: the header is the first row.
         values = numbers(pd.concat([top, rows]), delimiter)
         return _reading(values, [str(k) for k in range(width)], choices)
-    if numeric_top and height + 2 == width and not numeric_side:
+    if numeric_top and height + 2 == width and not numeric_side:  # names beside only
         values = numbers(pd.concat([top, rows]).iloc[:, 1:], delimiter)
         return _reading(values, [header[0], *beside], choices)
     if named_alike or height + 1 == width or (not numeric_side and set(above) & set(beside)):
@@ -51,11 +61,29 @@ def read_matrix(cells: Cells, choices: Choices) -> Reading | None:
     return None
 
 
+def _without_extras(cells: Cells) -> Cells:
+    """Where a column repeats the header's names, it goes first; totals and remarks are dropped."""
+    header, rows, delimiter = cells
+    for side, first in enumerate(rows.iloc[0]):
+        if label(first) not in header or len(names := set(labels(rows[side]))) < len(rows):
+            continue
+        if names <= set(header) and (not _numeric(rows[[side]]) or header[side] not in names):
+            others = [key for key in rows if key != side]
+            kept = [side] + [
+                key
+                for key in others
+                if header[key] in names
+                or (header[key] and not TOTAL.fullmatch(header[key]) and _numeric(rows[[key]]))
+            ]
+            rows = rows[kept].set_axis(range(len(kept)), axis=1)
+            return Cells([header[key] for key in kept], rows, delimiter)
+    return cells
+
+
 def _numeric(cells: pd.DataFrame) -> bool:
     """Mostly, so that a mistyped number gets its own message."""
-    filled = [cell for cell in cells.to_numpy().ravel() if cell not in ("", "-", "\u2013")]
-    numerators = [cell.partition("/")[0].strip() for cell in filled]
-    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in numerators) > len(filled)
+    filled = [cell for cell in cells.to_numpy().ravel() if cell not in ZEROS]
+    return 2 * sum(bool(NUMBER.fullmatch(c) or FRACTION.match(c)) for c in filled) > len(filled)
 
 
 def read_moves(cells: Cells, choices: Choices) -> Reading | None:

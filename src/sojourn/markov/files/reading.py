@@ -11,6 +11,9 @@ import pandas as pd
 from sojourn.markov.chain import MarkovChain
 from sojourn.support.numbers import decimal_mark, parse_numbers
 
+FRACTION = re.compile(r"^(\d+) */ *(\d+)$")
+ZEROS = ["", "-", "\u2013"]
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -60,9 +63,9 @@ def numbers(cells: pd.DataFrame, delimiter: str) -> np.ndarray:
             pass
     codes, distinct = pd.factorize(text.ravel())
     lines = cells.index[np.unique(codes, return_index=True)[1] // text.shape[1]]
-    spelled = pd.Series(distinct, lines, dtype=str).replace(["", "-", "\u2013"], "0")
-    parts = spelled.str.partition("/")
-    above, below = parts[0].str.strip(), parts[2].str.strip().where(parts[1] == "/", "1")
+    spelled = pd.Series(distinct, lines, dtype=str).replace(ZEROS, "0")
+    parts = spelled.str.extract(FRACTION)
+    above, below = parts[0].fillna(spelled), parts[1].fillna("1")
     mark = decimal_mark([above], delimiter)
     with np.errstate(all="ignore"):
         values = parse_numbers(above, mark).to_numpy() / parse_numbers(below, mark).to_numpy()

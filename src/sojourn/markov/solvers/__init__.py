@@ -43,9 +43,9 @@ def leave(moves: Matrix, costs: np.ndarray | None = None) -> np.ndarray:
     """From each state, the expected number of steps before the chain leaves, and where it goes.
 
     `moves` has a column for each state, with zeros on the diagonal, and then one for each exit.
-    Every state leads to an exit.
-    The result has the steps in its first column, and then the probability of each exit, if there
-    are several. With `costs`, which are positive, a step from a state counts as its cost.
+    Every state leads to an exit. The result has the steps in its first column, and then the
+    probability of each exit, if there are several. With `costs`, which are positive, a step from a
+    state counts as its cost.
     """
     costs = np.ones(moves.shape[0]) if costs is None else costs
     if _suits_dense(moves) and (found := dense.leave(as_dense(moves), costs)) is not None:

@@ -96,15 +96,12 @@ class Shrinking:
     def _choose(self) -> tuple[np.ndarray, int]:
         """The states to remove, and at most how many moves that adds (Markowitz's count)."""
         moves, (count, width) = self._moves, self._moves.shape
-        ways_in, ways_out = (
-            np.bincount(moves.indices, minlength=width)[:count],
-            np.diff(moves.indptr),
-        )
+        ways_in = np.bincount(moves.indices, minlength=width)[:count]
+        ways_out = np.diff(moves.indptr)
         # A move to an exit leads nowhere, and so causes no further moves.
-        fill = ways_in * (
-            ways_out - np.diff(moves[:, count:].indptr) if width > count else ways_out
-        )
-        bound = np.quantile(fill, FREE_SHARE) and np.median(fill)
+        to_exits = np.diff(moves[:, count:].indptr) if width > count else 0
+        fill = ways_in * (ways_out - to_exits)
+        bound = 0 if np.mean(fill == 0) >= FREE_SHARE else np.median(fill)
         candidates = np.flatnonzero(fill <= bound)
         candidates = candidates[fill[candidates].argsort(kind="stable")]
         removed = wide.unconnected(moves.indptr, moves.indices, candidates, width)
@@ -121,10 +118,8 @@ class Shrinking:
         onward = _csr(shares, places[out.indices], out.indptr, columns)
         stays = wide.quotients(self._costs[gone], pivots)
 
-        result, entering = (
-            _room(kept, min(moves.nnz + added, kept * columns)),
-            _room(kept, moves.nnz),
-        )
+        result = _room(kept, min(moves.nnz + added, kept * columns))
+        entering = _room(kept, moves.nnz)
         wide.bypass(_parts(moves), _parts(onward), places, result, entering)
         self._moves, into = _csr(*result, columns), _csr(*entering, len(gone))
         self._costs = _affine(into, stays, self._costs[~removed[:count]])

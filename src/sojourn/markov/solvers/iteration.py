@@ -20,11 +20,11 @@ AGREEMENT, LEAST_AGREEMENT = 1e-12, 1e-9
 HOLDING = 0.2
 """The chance of staying put, which ends any period."""
 STEPS, KRYLOV_VECTORS, MOST_CYCLES = 10, 30, 200
-# A cycle must cut the disagreement to this share, or another method is likely to be quicker.
-PROGRESS = 0.7
+# Unless the disagreement falls to this share within so many cycles, the method gives up.
+PROGRESS, SHORT_STALL, LONG_STALL = 0.7, 2, 15
 # Flows are kept above the first, and compared above the second.
 LEAST_FLOW, NEGLIGIBLE_FLOW = 1e-300, 1e-250
-# Steps alone would take over ten thousand iterations to settle a boundary made of such moves.
+# Steps alone would take thousands of iterations to settle a boundary made of such moves.
 WEAK_MOVE = 1e-3
 
 
@@ -40,8 +40,8 @@ def balance(
     flows = [start**-2 for start in 1 - np.random.default_rng(0).random((2, len(leaving)))]
     best, stalled = np.full(2, np.inf), 0
     with Progress(None) as progress:
-        for cycle in range(MOST_CYCLES):
-            progress.show(lambda done=cycle: ("iterating", done, None))  # type: ignore[misc]
+        for _ in range(MOST_CYCLES):
+            progress.show(lambda: ("iterating", 0, None))
             for k, flow in enumerate(flows):
                 flow = _corrected(step, _advanced(step, flow, STEPS**2)) if patient else flow
                 flows[k] = blocks.reweighted(_advanced(step, flow, STEPS), solve)
@@ -49,9 +49,8 @@ def balance(
             apart = np.array([(gaps / (flows[0] + flows[1] + NEGLIGIBLE_FLOW)).max(), gaps.sum()])
             stalled = 0 if (apart < PROGRESS * best).any() else stalled + 1
             best = best if stalled else np.minimum(best, apart)
-            if apart[0] < AGREEMENT or stalled >= (
-                15 if patient and apart[0] > LEAST_AGREEMENT else 2
-            ):
+            hopeful = patient and apart[0] > LEAST_AGREEMENT
+            if apart[0] < AGREEMENT or stalled >= (LONG_STALL if hopeful else SHORT_STALL):
                 break
     if not apart[0] < (LEAST_AGREEMENT if patient else 10 * AGREEMENT):
         return None
