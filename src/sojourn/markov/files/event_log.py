@@ -106,7 +106,8 @@ def _one_spelling(named: pd.Series) -> tuple[pd.Series, list[str]]:
     spellings: dict[str, list[str]] = {}
     for name in named.value_counts().index.drop(MISSING, errors="ignore"):
         spellings.setdefault(name.rstrip(".").casefold(), []).append(name)
-    merged, notes = {}, []
+    merged: dict[str, str] = {}
+    notes = []
     for word, names in spellings.items():
         if len(names) > 1:
             usual = word, word.upper(), word.title(), word.capitalize()
