@@ -132,7 +132,9 @@ class Driver:
         tunable = run.warmup.tuner.repairable and settings.warmup != 0
         retunings = len(run.repairs) if tunable else None
         cheap = allowed * run.warmup.each * run.warmup.repeats < repair.MOMENT_OPERATIONS
-        match repair.next_action(fit.verdict, settings.chains, fit.draws, allowed, retunings, cheap):
+        match repair.next_action(
+            fit.verdict, settings.chains, fit.draws, allowed, retunings, cheap
+        ):
             case repair.Action.LENGTHEN:
                 run.lengthen(2 * fit.draws)
             case repair.Action.RETUNE:

@@ -67,7 +67,7 @@ class Excursions:
         warmup = copy.deepcopy(self.main.warmup)
         warmup.tuner.place(positions, self.probe)
         # As in an early window, trajectories are short and the step size follows its surroundings.
-        stage = Stage(length, *warmup.tuner.stage(Schedule(None, length, windows=2), final=False))
+        stage = Stage(length, *warmup.tuner.stage(Schedule(None, length, windows=1), final=False))
         return self._finish(self._begin(positions, warmup, stage))
 
     def _begin(self, positions: np.ndarray, warmup: Warmup, stage: Stage) -> Run:

@@ -1,10 +1,5 @@
-"""Looking for other modes at the end of a warm-up, and changing the kernel if there are any.
+"""Changing the kernel at the end of a warm-up, if there are other modes or tempering is asked for."""
 
-Each test is dearer than the last and sees fewer places: climbs, the density on the way to their
-summits, short runs of the kernel from those behind a valley, and a warm-up in each mode.
-"""
-
-import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,25 +8,19 @@ import numpy as np
 
 from sojourn.run.engine import Engine
 from sojourn.run.excursions import Excursions, OutOfTime
+from sojourn.run.search import Search
 from sojourn.run.state import Run, chains_at
 from sojourn.spaces.discrete import Permutation
 from sojourn.warmup.base import Rows, Setting, Tuner
 from sojourn.warmup.compose import Plan
 from sojourn.warmup.mixtures import Kinds
-from sojourn.warmup.modes import search
-from sojourn.warmup.modes.clouds import Cloud, grouped, negligible_below
+from sojourn.warmup.modes.clouds import Cloud
 from sojourn.warmup.modes.jumping import JumpTuner
 from sojourn.warmup.modes.ladder import LadderTuner
 from sojourn.warmup.modes.mode import Mode
 from sojourn.warmup.stages import Warmup
 from sojourn.warmup.window import Window
 
-MOST_MODES = 24
-"""As many as the orderings of four components. With more, the default tempers."""
-MOST_ROUNDS = 4
-# The first round of climbs may cost this share of the run. One that is part of the checks may also
-# take about 30 ms, which a first launch does not notice.
-SHARE, CHECKED_OPERATIONS = 0.04, 3e8
 DISAGREEING = 1.0
 """The variance between chains over that within them, from which they may be in separate modes."""
 COMPARED_FROM = 120
@@ -81,70 +70,23 @@ class Explorer:
             if not np.any(disagreement > DISAGREEING) or len(whole.parts) == 1:
                 return False
         run.findings.compared = True
-        excursions = Excursions(self.engine, run)
-        known, complete = self._search(run, excursions, whole)
-        if len(known) == 1:
+        build = partial(self.plan.tuner, copy=True)
+        search = Search(Excursions(self.engine, run), build, whole, self.thorough)
+        if not (real := search.real):
             return False
-        modes, tuners, clouds = self._survey(excursions, known[:MOST_MODES])
-        lost = sum(
-            part.levels.shape[0]
-            for part in whole.parts
-            if not part.may_weigh_beside(clouds) and all(map(part.apart_from, clouds))
-        )
-        if len(modes) == 1 and complete and not whole.parts[0].apart_from(clouds[0]) and not lost:
+        clouds = [place.cloud for place in real]
+        strays = [part for part in whole.parts if all(map(part.apart_from, clouds))]
+        lost = sum(len(part.levels) for part in strays if not part.may_weigh_beside(clouds))
+        if len(real) == 1 and not lost and len(strays) < len(whole.parts):
             return False
         findings = run.findings
-        findings.modes, findings.complete, findings.moved = modes, complete, findings.moved + lost
-        return self._respond(run, tuners, bool(lost) or len(modes) == 1)
-
-    def _search(self, run: Run, excursions: Excursions, whole: Cloud) -> tuple[list[Cloud], bool]:
-        """A cloud in each place that may be a mode, and whether the last round found no more."""
-        probe, known = self.probe, [whole]
-        for turn in range(MOST_ROUNDS):
-            wide = self.thorough or turn > 0
-            allowed = SHARE * run.warmup.planned_operations * (1 + wide) + CHECKED_OPERATIONS * wide
-            evaluations = allowed / run.warmup.tuner.step_cost
-            with probe.tolerating(Exception):
-                if probe.smooth.all():
-                    found = search.summits(probe, known, evaluations, excursions.random)
-                    points = search.suspects(found, known, probe, MOST_MODES + 1)
-                else:  # only the kernel can tell where random discrete values lead
-                    count = max(search.FEWEST_CLIMBS * (1 + wide), 4 * len(known))
-                    points = search.climbs(probe, known, count, excursions.random).positions
-                scouts = excursions.scout(points)
-            if turn == 0 and scouts:
-                known = list(whole.parts)
-            before = len(known)
-            for scout in sorted(scouts, key=lambda scout: -scout.levels.mean()):
-                if scout.may_weigh_beside(known) and all(map(scout.apart_from, known)):
-                    known.append(scout)
-            if len(known) == before and (wide or before == 1):
-                return known, True
-            if len(known) > MOST_MODES:
-                break
-        return known, False
-
-    def _survey(
-        self, excursions: Excursions, seeds: Sequence[Cloud]
-    ) -> tuple[list[Mode], list[Tuner], list[Cloud]]:
-        """The modes of real mass, heaviest first, each with a kernel tuned to it and its draws."""
-        chains, tuners = [], []
-        for seed in seeds:
-            tuner, cloud = excursions.survey(partial(self.plan.tuner, copy=True), seed)
-            chains += cloud.chains()
-            tuners += [tuner] * self.plan.chains
-        found = []
-        for group in grouped(chains):
-            cloud, owners = Cloud.joined([chains[i] for i in group]), [tuners[i] for i in group]
-            found.append((Mode.of(cloud), copy.deepcopy(max(owners, key=owners.count)), cloud))
-        found.sort(key=lambda item: -item[0].log_mass)
-        least = found[0][0].log_mass + negligible_below(self.probe)
-        real = [item for item in found if not item[0].log_mass < least]
-        return [r[0] for r in real], [r[1] for r in real], [r[2] for r in real]
+        findings.modes, findings.complete = [place.mode for place in real], search.complete
+        findings.moved += lost
+        return self._respond(run, [place.tuner for place in real], bool(lost) or len(real) == 1)
 
     def _respond(self, run: Run, tuners: Sequence[Tuner], lost: bool) -> bool:
         plan, modes = self.plan, run.findings.modes
-        several = len(modes) > 1 or not run.findings.complete
+        several = len(modes) > 1
         orders = any(isinstance(block.space, Permutation) for block in plan.layout.blocks)
         if plan.tempered or (plan.automatic and several and (orders or not run.findings.complete)):
             return self.temper(run)

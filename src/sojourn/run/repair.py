@@ -24,7 +24,12 @@ def most_draws(target_ess: float) -> int:
 
 
 def next_action(
-    verdict: Verdict, chains: int, draws: int, draws_allowed: int, retunings: int | None, cheap: bool = False
+    verdict: Verdict,
+    chains: int,
+    draws: int,
+    draws_allowed: int,
+    retunings: int | None,
+    cheap: bool = False,
 ) -> Action:
     """`retunings` is how many there have been, or None if the user has fixed the tuning.
     A run is `cheap` if even its greatest length would be over in a moment.

@@ -18,6 +18,7 @@ from sojourn.warmup.climb import climb
 Each = Callable[[Callable[[int], Any], Iterable[int]], list[Any]]
 """Maps a function over numbers, on the run's threads."""
 CLIMBS_A_CALL = 64
+SPRING = 100.0
 SHARED_OPERATIONS = 2e6
 """Less work than this is not worth sharing among threads."""
 
@@ -76,16 +77,29 @@ class Probe:
         return self.at(positions).levels
 
     def climb(
-        self, positions: np.ndarray, free: np.ndarray, budget: int, margin: float = 0
+        self,
+        positions: np.ndarray,
+        free: np.ndarray,
+        budget: int,
+        margin: float = 0,
+        across: np.ndarray | None = None,
     ) -> Summits:
-        """Climb in the `free` coordinates for at most `budget` gradients; with none, stay."""
+        """Climb in the `free` coordinates for at most `budget` gradients; with none, stay.
+
+        A spring keeps a climb within about a tenth of a unit of its start, measured by `across`.
+        """
         budget *= bool(self.smooth.any())
         form, size = self.target.form, self.layout.size
         work = len(positions) * max(budget, 1) * (form.operations + 2000)
         parts = np.array_split(
             positions, min(self.threads if work > SHARED_OPERATIONS else 1, len(positions))
         )
-        arrays = [self.target.density.arrays], np.append(free & self.smooth, [budget, margin])
+        arrays = (
+            [self.target.density.arrays],
+            np.concatenate(
+                [free & self.smooth, np.zeros(size) if across is None else across, [budget, margin]]
+            ),
+        )
         program = _climb_program(form) if budget else _level_program(form)
         rows = np.concatenate(
             self.each(lambda part: program(arrays, parts[part]), range(len(parts)))
@@ -118,7 +132,14 @@ def _climb_program(form: Form) -> RowProgram:
         arrays, options = arguments
         density = form.density(arrays)
         slope = density if form.traces[0].obstacle is None else density.differenced
-        (point, variance, _), evaluations = climb(slope, position, options[:-2], *options[-2:])
+        free, across, (budget, margin) = jnp.split(options, [position.size, 2 * position.size])
+
+        def held(point: Array) -> tuple[Array, Array]:
+            level, gradient = slope(point)
+            stretch = across @ (point - position)
+            return level - SPRING * stretch**2 / 2, gradient - SPRING * stretch * across
+
+        (point, variance, _), evaluations = climb(held, position, free, budget, margin)
         scalars = jnp.where(np.array([True, False]), point.log_density, evaluations)
         return jnp.concatenate([point.position, point.gradient, variance, scalars])
 

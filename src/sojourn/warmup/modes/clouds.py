@@ -17,6 +17,8 @@ DISCRETE_SPREAD = 0.25
 # A mode is negligible if it seems to hold under exp(-9) of another's mass, allowing for the error
 # of the estimate, which grows with the dimension.
 NEGLIGIBLE, ERROR_EACH = 9.0, 0.25
+DOUBT = 3.0
+"""The factor by which a short run may understate its spread."""
 MOST_CORRELATED = 50
 
 
@@ -66,7 +68,9 @@ class Cloud:
     def may_weigh_beside(self, others: Sequence["Cloud"]) -> bool:
         """A short run may not yet have spread over its mode, so it gets the benefit of the doubt."""
         best = max(others, key=Cloud.rough_log_mass)
-        return self.rough_log_mass(best.spread) > best.rough_log_mass() + negligible_below(self.probe)
+        return self.rough_log_mass(
+            np.minimum(best.spread, DOUBT * self.spread)
+        ) > best.rough_log_mass() + negligible_below(self.probe)
 
     def apart_from(self, other: "Cloud") -> bool:
         if not any(self._gap(other, one) > GAP for one in self._directions(other)):

@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.model.layout import Layout
 from sojourn.spaces.base import START_RADIUS
 from sojourn.spaces.elementwise import Real
-from sojourn.warmup.modes.clouds import Cloud, negligible_below, valleys
+from sojourn.warmup.modes.clouds import ALONG, VALLEY, Cloud, negligible_below, valleys
 from sojourn.warmup.probe import Probe, Summits
 
 GRADIENTS, DIFFERENCED_GRADIENTS = 60, 25
@@ -15,6 +15,8 @@ GRADIENTS, DIFFERENCED_GRADIENTS = 60, 25
 USUAL_GRADIENTS, CLIMB_OVERHEAD = 40, 10
 FEWEST_CLIMBS, FIRST_CLIMBS, MOST_CLIMBS = 8, 48, 1024
 """The first climbs show what one costs."""
+MOST_PASSES = 8
+"""Summits that prove to be joined to the draws, after which the less likely ones are left alone."""
 SIDES = np.array([[1], [-1]])
 # Starts lie these many units from zero, or these many sds from the known draws, evenly in logs.
 FROM_ZERO, FROM_DRAWS = (2.0, 100.0), (5.0, 200.0)
@@ -39,7 +41,9 @@ def dispersed(layout: Layout, cloud: Cloud, pairs: int, random: np.random.Genera
     # some move one parameter alone, or all its elements alike, or a single coordinate.
     owners = np.repeat(np.arange(len(layout.blocks)), [block.size for block in layout.blocks])
     parameter = owners == random.choice(np.unique(owners), (pairs, 1))
-    coordinate = np.arange(layout.size) == np.argmax(parameter * random.random(radius.shape), 1)[:, None]
+    coordinate = (
+        np.arange(layout.size) == np.argmax(parameter * random.random(radius.shape), 1)[:, None]
+    )
     moved = np.where(kind == 3, coordinate, parameter | (kind == 0))
     steps = np.minimum(radius, reach) * np.where(kind < 2, random.normal(size=radius.shape), 1)
     origins = np.where(near_zero, 0, centre)[:, None]
@@ -59,19 +63,21 @@ def _reordered(layout: Layout, position: np.ndarray, random: np.random.Generator
     return moved
 
 
-def summits(
-    probe: Probe, known: Sequence[Cloud], evaluations: float, random: np.random.Generator
+def within(
+    evaluations: float, probe: Probe, known: Sequence[Cloud], random: np.random.Generator
 ) -> Summits:
-    """Of as many climbs as about this many evaluations allow."""
+    """The summits of as many climbs as about this many evaluations allow."""
     usual = USUAL_GRADIENTS * probe.gradient_evaluations
     count = int(np.clip(evaluations / usual, FEWEST_CLIMBS * len(known), FIRST_CLIMBS * len(known)))
-    found = climbs(probe, known, count, random)
+    found = summits(probe, known, count, random)
     each = probe.gradient_evaluations * (found.evaluations.mean() if len(found.levels) else 1)
     more = int(min(evaluations / (each + CLIMB_OVERHEAD), MOST_CLIMBS)) - count
-    return Summits.joined([found, climbs(probe, known, more, random)]) if more > count else found
+    return Summits.joined([found, summits(probe, known, more, random)]) if more > count else found
 
 
-def climbs(probe: Probe, known: Sequence[Cloud], count: int, random: np.random.Generator) -> Summits:
+def summits(
+    probe: Probe, known: Sequence[Cloud], count: int, random: np.random.Generator
+) -> Summits:
     layout, parts = probe.layout, []
     for cloud in known:
         # Symmetries of sign and of order are the commonest cause of modes. And the chains may be
@@ -79,11 +85,17 @@ def climbs(probe: Probe, known: Sequence[Cloud], count: int, random: np.random.G
         centre = cloud.anchor[0]
         starts = [-centre, _reordered(layout, centre, random)]
         starts += list(cloud.positions[:, -1]) if probe.smooth.all() else []
-        parts.append(np.vstack([*starts, dispersed(layout, cloud, max(count // len(known) // 2 - 1, 1), random)]))
+        parts.append(
+            np.vstack(
+                [*starts, dispersed(layout, cloud, max(count // len(known) // 2 - 1, 1), random)]
+            )
+        )
     starts = np.vstack(parts)
     centres = np.repeat([cloud.anchor[0] for cloud in known], [len(part) for part in parts], axis=0)
     if layout.discrete.any():
-        boxes = random.uniform(-START_RADIUS, START_RADIUS, (len(starts) // 2, 1, layout.size)) * SIDES
+        boxes = (
+            random.uniform(-START_RADIUS, START_RADIUS, (len(starts) // 2, 1, layout.size)) * SIDES
+        )
         starts = np.where(layout.discrete, layout.start(boxes.reshape(starts.shape)), starts)
     budget = DIFFERENCED_GRADIENTS if probe.differenced else GRADIENTS
     found = probe.climb(starts, probe.smooth, budget)
@@ -103,14 +115,35 @@ def suspects(found: Summits, known: Sequence[Cloud], probe: Probe, most: int) ->
     order = order[scores[order] > best.levels.mean() + negligible_below(probe)]
     # Most climbs end at one place, and only one of them need be looked at.
     cells = np.round(4 * (found.positions[order] - best.anchor[0]) / best.spread) + 0.0
-    left, anchors, chosen = order[_firsts(cells)], [cloud.anchor for cloud in known], []
-    while len(left) and len(chosen) < most:
-        if not anchors:
-            chosen.append(left[0])
-            anchors, left = [(found.positions[left[0]], found.levels[left[0]])], left[1:]
-        else:
+    left, anchors = order[_firsts(cells)], [cloud.anchor for cloud in known]
+    chosen: list[np.ndarray] = []
+    passes = 0
+    while len(left) and len(chosen) < most and passes < MOST_PASSES:
+        if anchors:
             left = left[valleys(probe, anchors.pop(), found.positions[left], found.levels[left])]
-    return found.positions[chosen]
+            continue
+        summit, left = (found.positions[left[0]], found.levels[left[0]]), left[1:]
+        nearest = min(
+            known, key=lambda cloud: np.linalg.norm((summit[0] - cloud.anchor[0]) / cloud.spread)
+        )
+        anchors, passes = [summit], passes + (is_pass := _has_pass(probe, nearest, *summit))
+        chosen += [] if is_pass else [summit[0]]
+    return np.reshape(chosen, (-1, probe.layout.size))
+
+
+def _has_pass(probe: Probe, cloud: Cloud, summit: np.ndarray, level: float) -> bool:
+    """Whether a bent way avoids the valley, as along a funnel or a curved ridge it does.
+
+    From each point of the straight way, a climb keeps to the plane that lies across it there.
+    """
+    start, start_level = cloud.anchor
+    way = (summit - start) / cloud.spread
+    across = way / np.linalg.norm(way) / cloud.spread
+    budget = DIFFERENCED_GRADIENTS if probe.differenced else GRADIENTS
+    found = probe.climb(
+        start + ALONG[:, None] * (summit - start), probe.smooth, budget, across=across
+    )
+    return bool(found.levels.min() > min(level, start_level) - VALLEY)
 
 
 def _firsts(cells: np.ndarray) -> list[int]:

@@ -1,0 +1,100 @@
+"""Looking for other modes than those that a run's chains are in.
+
+Each test is dearer than the last and sees fewer places: climbs, the density on the way to their
+summits, short runs of the kernel from those behind a valley, and a warm-up in each place.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.run.excursions import Excursions
+from sojourn.warmup.base import Tuner
+from sojourn.warmup.modes import climbs
+from sojourn.warmup.modes.clouds import Cloud, grouped, negligible_below
+from sojourn.warmup.modes.mode import Mode
+
+MOST_MODES = 24
+"""As many as the orderings of four components."""
+MOST_ROUNDS = 4
+MOST_IN_VAIN = 3
+"""Warm-ups in a row that find no new mode, after which the less likely places are left alone."""
+# A round of climbs may cost this share of the run. A wide one may cost twice that, and about 15 ms
+# more, which a first launch does not notice.
+SHARE, WIDE_OPERATIONS = 0.025, 3e8
+
+
+class Place(NamedTuple):
+    mode: Mode
+    tuner: Tuner
+    cloud: Cloud
+
+
+class Search:
+    def __init__(
+        self, excursions: Excursions, build: Callable[[np.ndarray], Tuner], whole: Cloud, wide: bool
+    ) -> None:
+        """`whole` is the run's latest draws, and `build` makes a tuner from a guess of the scale."""
+        self.excursions, self.probe, self.build = excursions, excursions.probe, build
+        self.places: list[Place] = []
+        """Those that have had a warm-up of their own, heaviest first. None if there was no cause."""
+        self.complete = True
+        """False if the last round still found new modes."""
+        if not (scouts := self._scouts([whole], wide)):
+            return
+        seeds = self._novel(scouts, whole.parts)
+        if len(whole.parts) + len(seeds) == 1:
+            return
+        for part in whole.parts:
+            self._survey(part)
+        count = 1
+        for turn in range(MOST_ROUNDS + 1):
+            self._survey_all(seeds)
+            self.complete, count = len(self.real) <= count, len(self.real)
+            if self.complete or count > MOST_MODES or turn == MOST_ROUNDS:
+                return
+            scouts = self._scouts([place.cloud for place in self.real], wide=True)
+            seeds = self._novel(scouts, [place.cloud for place in self.places])
+
+    @property
+    def real(self) -> list[Place]:
+        least = self.places[0].mode.log_mass + negligible_below(self.probe) if self.places else 0
+        return [place for place in self.places if not place.mode.log_mass < least]
+
+    def _scouts(self, known: Sequence[Cloud], wide: bool) -> list[Cloud]:
+        probe, warmup, random = self.probe, self.excursions.main.warmup, self.excursions.random
+        allowed = SHARE * warmup.planned_operations * (1 + wide) + WIDE_OPERATIONS * wide
+        with probe.tolerating(Exception):
+            if probe.smooth.all():
+                found = climbs.within(allowed / warmup.tuner.step_cost, probe, known, random)
+                points = climbs.suspects(found, known, probe, MOST_MODES + 1)
+            else:  # only the kernel can tell where random discrete values lead
+                count = max(climbs.FEWEST_CLIMBS * (1 + wide), 4 * len(known))
+                points = climbs.summits(probe, known, count, random).positions
+            return self.excursions.scout(points)
+
+    def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
+        novel: list[Cloud] = []
+        for scout in sorted(scouts, key=Cloud.rough_log_mass, reverse=True):
+            if scout.may_weigh_beside(known) and all(map(scout.apart_from, [*known, *novel])):
+                novel.append(scout)
+        return novel
+
+    def _survey_all(self, seeds: Sequence[Cloud]) -> None:
+        in_vain = 0
+        for seed in seeds:
+            before = {id(place) for place in self.real}
+            self._survey(seed)
+            in_vain = 0 if {id(place) for place in self.real} - before else in_vain + 1
+            if in_vain == MOST_IN_VAIN or len(self.real) > MOST_MODES:
+                return
+
+    def _survey(self, seed: Cloud) -> None:
+        tuner, cloud = self.excursions.survey(self.build, seed)
+        chains = [c for c in cloud.chains() if all(c.apart_from(p.cloud) for p in self.places)]
+        for group in grouped(chains):
+            cloud = Cloud.joined([chains[index] for index in group])
+            self.places.append(Place(Mode.of(cloud), copy.deepcopy(tuner), cloud))
+        self.places.sort(key=lambda place: -place.mode.log_mass)
