@@ -10,102 +10,165 @@ import numpy as np
 
 from sojourn.integration import learn
 from sojourn.integration.integrand import Integrand, Target
+from sojourn.integration.mixtures import refitted, with_skirts
 from sojourn.integration.nets import Net
-from sojourn.integration.peaks import MOST_COORDINATES, find_peaks
+from sojourn.integration.peaks import MOST_COORDINATES
 from sojourn.integration.plan import Plan
-from sojourn.integration.run import PlannedRun, Run, Witnesses, effective_count
+from sojourn.integration.run import PlannedRun, Run
+from sojourn.integration.search import Search
+from sojourn.integration.witnesses import Witnesses, effective_count
 
 LEAST_TRIAL, MOST_TRIAL = 2**11, 2**16
-# Making a candidate takes as long as this many coordinates of a cheap integrand's points.
-OVERHEAD = 150_000
+# Making and judging one grid takes as long as this many points of a cheap integrand.
+OVERHEAD = 40_000
+# What the other steps cost, in those units; and the work at which even a long shot is worth trying.
+PEAKS, REFIT, LONG_SHOT = 8, 12, 100
 # A step is taken if the work that remains is this many times what learning will have cost.
-PAYBACK = 3
+PAYBACK = 1.5
 # A sequence of steps goes on while each cuts the error to this share.
 PROGRESS, MOST_STEPS = 0.85, 8
 # A relative error above this says only that the integrand has not been resolved.
 UNRESOLVED = 0.2
-# If a smaller share of the first points carries the mass, more peaks may lie between them.
-CONCENTRATED = 0.02
-# The search goes on to this many values that are not zero, so a like peak would have been hit too.
-ENOUGH_HITS, MOST_SEARCHED = 32, 2**21
-# The search also looks at scales down to 10 to this power, and up to its reciprocal if unbounded.
-LEAST_SCALE = -24
-FIRST_WITNESSES, WITNESSES, MOST_LEADS = 1024, 256, 8192
+# Shares of the points that carry the mass. Below the first, more peaks may lie between the points.
+# Above the second, no density can gain much unless it fits all but exactly.
+CONCENTRATED, EVEN = 0.02, 0.5
+# Shares of the variation that interactions make: a scanned grid fits all but exactly, or not at all.
+NEARLY_A_PRODUCT, FAR_FROM_A_PRODUCT = 0.15, 0.5
+# Effective points for each coordinate, from which a density can be learned.
+LEARNING_POINTS = 15
+FIRST_WITNESSES, WITNESSES = 256, 128
 
 
 class Adapter:
+    """With `eager`, a grid is tried however little work remains."""
+
     def __init__(self, integrand: Integrand, net: Net, base: Plan, eager: bool) -> None:
         self.integrand, self.net, self.base, self.eager = integrand, net, base, eager
         self.witnesses: list[Witnesses] = []
-        self.scarce = False
-        self._searched = False
-        self._leads: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def run(self, plan: Plan, count: int) -> PlannedRun:
-        return PlannedRun(self.integrand, plan, self.net, self.witnesses).start(count)
+        self.search = Search(integrand, base, net.rng)
 
     def improve(self, run: PlannedRun, tolerance: Callable[[Run], np.ndarray]) -> None:
         """Leave in `best` the run whose plan should be used, even if the budget ends first."""
         self.best, self._first, self._tolerance = run, run, tolerance
-        self._began, self._rate = self.integrand.evaluations, min(run.rate(), 1)
+        self._began, self._steps, self._rate = self.integrand.evaluations, 0, min(run.rate(), 1)
         self._size = min(max(1 << (run.count // 4).bit_length() - 1, LEAST_TRIAL), MOST_TRIAL)
-        alarmed = run.spiked or run.heavy.any() or not run.mass.all() or self._concentrated(run)
+        self._survey = run if run.plan is self.base else self._look(self._size)
+        evenness = self._evenness(self._survey)
+        alarmed = self._alarmed(run) or (run is self._survey and evenness < CONCENTRATED)
         if not (alarmed or self.eager or self._worth(1)):
             return
-        run.testify(FIRST_WITNESSES, self.net.rng)
-        survey = run if run.plan is self.base else self._survey(self._size)
-        start = self._search(survey)
-        if not run.plan.peaks:
-            self._try(learn.scanned(run, self._target(), start))
-        if self.base.axes.size <= MOST_COORDINATES:
-            self._try_mixtures(survey, alarmed)
-        self._follow(learn.reshaped, self.best)
+        promising = alarmed or self.eager or evenness < EVEN or self._worth(LONG_SHOT)
+        interaction = (
+            0 if alarmed or self.eager else learn.interaction(self._survey, self._target())
+        )
+        scanning = interaction < (FAR_FROM_A_PRODUCT if promising else NEARLY_A_PRODUCT)
+        if not (scanning or (promising and self._worth(3))):
+            return
+        run.testify(FIRST_WITNESSES)
+        self.search.for_values(self._survey, self._look)
+        if scanning and not run.plan.peaks:
+            self._try_scan(run)
+        if self.best.diverges(tolerance(self.best)).any():
+            return  # any other plan would only hide it
+        if promising:
+            self._try_the_rest(alarmed)
 
-    def _concentrated(self, run: PlannedRun) -> bool:
-        if run.plan is not self.base:
-            return bool((run.missed > run.error / 2).any())
-        weights = run.importance(run.tallies[0].sample().weighted)
-        return effective_count(weights) < CONCENTRATED * len(weights)
+    def _run(self, plan: Plan, count: int) -> PlannedRun:
+        return PlannedRun(self.integrand, plan, self.net, self.witnesses).start(count)
 
-    def _try_mixtures(self, survey: PlannedRun, alarmed: bool) -> None:
-        mixture = self.best
-        if alarmed or self._worth(6):
-            plan = self._around_peaks(survey)
-            doubtful = self.best.heavy.any() or self.best.spiked
-            if plan and (len(plan.peaks) > 1 or doubtful or self._worth(1)):
-                mixture = self._try(plan) or mixture
-                if self._worth(1 + len(plan.peaks)):
-                    self._try(learn.scanned(mixture, self._target()))
-        if self._worth(16):
-            rng = self.net.rng
-            mixture = self._follow(lambda run: learn.refitted(run, rng), mixture, cost=8, grace=1)
-            if mixture.plan.peaks and mixture is not self.best:
+    def _look(self, count: int) -> PlannedRun:
+        """A fresh survey of the whole region, which may expose the plan that is in use."""
+        survey = self._run(self.base, count)
+        survey.testify(FIRST_WITNESSES)
+        survey.testify(WITNESSES, against=self.best.plan)
+        self.best.sum_up()
+        return survey
+
+    def _evenness(self, survey: PlannedRun) -> float:
+        weighted = survey.tallies[0].kept[-1].weighted
+        return effective_count(survey.importance(weighted)) / weighted.shape[1]
+
+    def _alarmed(self, run: PlannedRun) -> bool:
+        return run.spiked or bool(
+            (run.heavy | (run.mass == 0) | (run.missed > run.error / 2)).any()
+        )
+
+    def _try_scan(self, run: PlannedRun) -> None:
+        lead = self.search.best_lead() if run is self._survey else None
+        if (plan := learn.scanned(run, self._target(), lead)) is None:
+            return
+        self._survey.testify(WITNESSES, against=plan)
+        self._compare(self._trial(plan))
+
+    def _try_the_rest(self, alarmed: bool) -> None:
+        start, found = self.best, None
+        mixing = self.base.axes.size <= MOST_COORDINATES
+        if mixing and (alarmed or self._worth(PEAKS)):
+            found = self._try_peaks()
+        if not (found and _relative_error(found) < _relative_error(start) / 10):
+            self._follow(learn.reshaped, start)
+        if mixing:
+            close = found and _relative_error(found) < 2 * _relative_error(self.best)
+            mixture = self._follow(refitted, found if found and close else self.best, REFIT, 1)
+            if mixture.plan.peaks:
                 self._follow(learn.reshaped, mixture)
+
+    def _try_peaks(self) -> PlannedRun | None:
+        found = self.search.for_peaks(self._survey, list(dict.fromkeys([self._first, self.best])))
+        if found is None:
+            return None
+        plan, target, tops = found
+        self._steps += len(plan.peaks)
+        overlooked = any(tops.missed_by(tally).any() for tally in self.best.tallies)
+        if not (len(plan.peaks) > 1 or overlooked or self._alarmed(self.best) or self._worth(2)):
+            return None
+        trials = [self._compare(self._trial(plan))]
+        for make in (
+            lambda: with_skirts(target, plan, self.net.rng),
+            lambda: learn.scanned(trials[0], self._target()),
+        ):
+            if (self._alarmed(self.best) or self._worth(len(plan.grids))) and (other := make()):
+                trials.append(self._compare(self._trial(other)))
+        return min(trials, key=self._score)
 
     def _follow(
         self,
         step: Callable[[PlannedRun], Plan | None],
         run: PlannedRun,
         cost: int = 1,
-        grace: int = 0,
+        grace: float = 0,
     ) -> PlannedRun:
         """Repeat a step while it helps, or fails to `grace` times. Return the best of the line."""
         best = run
         for _ in range(MOST_STEPS):
-            if not self._worth(cost) or (trial := self._try(step(run))) is None:
+            if grace < 0 or not self._worth(max(cost, 2 * len(run.tallies))):
                 break
-            stalled = self._score(trial) > PROGRESS * self._score(best)
-            grace -= stalled and _relative_error(best) < UNRESOLVED
-            run, best = trial, min(best, trial, key=self._score)
-            if grace < 0:
+            run = self._with_enough_points(run)
+            if (plan := step(run)) is None:
                 break
+            run = self._compare(self._trial(plan))
+            stalled = self._score(run) > PROGRESS * self._score(best)
+            grace -= stalled * (1 if _relative_error(best) < UNRESOLVED else 0.5)
+            best = min(best, run, key=self._score)
         return best
 
-    def _try(self, plan: Plan | None) -> PlannedRun | None:
-        if plan is None:
-            return None
-        trial = self.run(plan, max(self._size, LEAST_TRIAL // 2 * len(plan.grids)))
-        trial.testify(WITNESSES, self.net.rng)
+    def _with_enough_points(self, run: PlannedRun) -> PlannedRun:
+        """To learn from. A long run has kept only its first, and few may carry any weight."""
+        weights = [run.importance(tally.sample().weighted) for tally in run.tallies]
+        kept = sum(map(len, weights))
+        effective = effective_count(np.concatenate([part / len(part) for part in weights]))
+        wanted = kept * LEARNING_POINTS * (self.base.axes.size + 2) / max(effective, 1)
+        while self._size < min(wanted, MOST_TRIAL, 8 * kept):
+            self._size *= 2
+        return self._trial(run.plan) if self._size >= 4 * kept else run
+
+    def _trial(self, plan: Plan) -> PlannedRun:
+        self._steps += len(plan.grids)
+        trial = self._run(plan, max(self._size, LEAST_TRIAL // 2 * len(plan.grids)))
+        trial.testify(WITNESSES)
+        return trial
+
+    def _compare(self, trial: PlannedRun) -> PlannedRun:
         self.best.sum_up()
         if _relative_error(trial) < UNRESOLVED and self._left(trial) < self._left(self.best):
             self.best = trial
@@ -120,107 +183,30 @@ class Adapter:
         work = self._score(run) ** (1 / self._rate)
         if run is not self._first:
             return work
-        # The first run keeps its points, and the doubt about so noisy a comparison.
+        # The first run keeps its points, and has the benefit of the doubt in so noisy a comparison.
         done = run.count / max(run.needed(self._tolerance(run), self._rate), 2 * run.count)
-        return work * (1 - done) * (2 if self.eager and run.plan is self.base else 0.7)
+        return work * (1 - done) * 0.7
 
     def _worth(self, steps: int) -> bool:
+        """Whether the work that remains could repay this much more learning."""
         best, tolerance = self.best, self._tolerance(self.best)
-        rate = best.rate() if best is self._first else max(self._rate, 0.75)
-        needed = best.needed(tolerance, rate)
-        if best.heavy.any() or (best.error > UNRESOLVED * best.mass).any():
-            needed = max(needed, 2**22)
-        # No table claims an error of less than one point's weight, however good it is.
-        least = np.nan_to_num(best.mass / tolerance, posinf=0).max()
-        spent = self.integrand.evaluations - self._began
-        cost = spent + steps * (self._size + OVERHEAD / (self.base.axes.size + 3))
-        return (needed - max(least, best.count)) * best.plan.cost > PAYBACK * cost
+        # The first points understate a net's rate, and there will be another review if it is slow.
+        hope = 0.65 + 1.5 / self.base.axes.size if best.plan.flat else 0.75
+        hope = 0.5 if best.plan is self.base and best.tallies[0].long.any() else hope
+        needed = best.needed(tolerance, max(best.rate() if best.plan.flat else 0, min(hope, 1.4)))
+        if (best.heavy | (best.error > UNRESOLVED * best.mass)).any():
+            needed = max(needed, LONG_SHOT * OVERHEAD)
+        least = max(best.least_count(tolerance), best.count)
+        spent = self.integrand.evaluations - self._began + self._steps * OVERHEAD
+        return (needed - least) * best.plan.cost > PAYBACK * (spent + steps * OVERHEAD + self._size)
 
     def _target(self) -> Target:
         masses = self.best.mass
-        return Target(self.integrand, np.where(masses > 0, masses, self._heights()))
-
-    def _heights(self) -> np.ndarray:
-        found = [np.abs(values).max(axis=1, initial=0) for _, values in self._leads]
-        return np.max([np.zeros(len(self.best.mass)), *found], axis=0)
-
-    def _survey(self, count: int) -> PlannedRun:
-        """A fresh look at the whole region."""
-        survey = self.run(self.base, count)
-        survey.testify(FIRST_WITNESSES, self.net.rng)
-        return survey
-
-    def _search(self, survey: PlannedRun) -> np.ndarray | None:
-        """Look further for an integrand that is nearly always zero. Return the highest point."""
-        hits = np.count_nonzero(survey.tallies[0].sample().values, axis=1)
-        if self._searched or hits.min() >= ENOUGH_HITS:
-            return None
-        self._searched = True
-        room = self.integrand.most_evaluations - self.integrand.evaluations
-        stop, count = self.integrand.evaluations + min(MOST_SEARCHED, room / 2), self._size
-        while hits.min() < ENOUGH_HITS and self.integrand.evaluations + 2 * count < stop:
-            self._note_leads(survey, hits < ENOUGH_HITS)
-            survey = self._survey(count)
-            hits += np.count_nonzero(survey.tallies[0].sample().values, axis=1)
-            if not self._heights().all():
-                x = self._at_other_scales(survey)
-                self._leads.append(_hits(x, self.integrand.probe(x), self._heights() == 0))
-            count = min(2 * count, max(survey.tallies[0].sample().points.shape[1], LEAST_TRIAL))
-            count = 2 * count if count == survey.count else count
-        self._note_leads(survey, hits >= 0)
-        self.scarce = bool(((hits < ENOUGH_HITS / 4) & (self._heights() > 0)).any())
-        x, values = map(np.hstack, zip(*self._leads, strict=True))
-        return x[:, [self._target().of(values).argmax()]] if x.size else None
-
-    def _note_leads(self, survey: PlannedRun, components: np.ndarray) -> None:
-        points, values, _ = survey.tallies[0].sample()
-        points, values = _hits(points, values, components)
-        self._leads.append((self.base.place(0, points)[0], values))
-
-    def _at_other_scales(self, survey: PlannedRun) -> np.ndarray:
-        """Points drawn towards the origin or a corner, or pushed out along unbounded axes."""
-        axes, rng = self.base.axes, self.net.rng
-        x = self.base.place(0, survey.tallies[0].sample().points[:, :MOST_LEADS])[0]
-        corner = np.where(rng.random(x.shape) < rng.random(x.shape[1]), axes.low, axes.high)
-        focus = np.where(axes.closed & (rng.random(x.shape[1]) < 0.5), corner, axes.origin)
-        powers = LEAST_SCALE * rng.uniform(-1, 1, x.shape[1]) ** 3
-        powers = np.where(axes.closed, -np.abs(powers), powers)
-        return axes.clip(focus + (x - focus) * 10.0**powers)
-
-    def _around_peaks(self, survey: PlannedRun) -> Plan | None:
-        points, values, weighted = survey.tallies[0].sample()
-        seen = (self.base.place(0, points[:, :MOST_LEADS])[0], values[:, :MOST_LEADS])
-        heaviest = [self._heaviest(run) for run in dict.fromkeys([self._first, self.best])]
-        x, values = map(np.hstack, zip(seen, *self._leads, *heaviest, strict=True))
-        if not values.any():
-            return None
-        target = Target(self.integrand, np.abs(values).max(axis=1))
-        logs = target.of(values)
-        alarms = [at for at, value in heaviest if value.any()]
-        starts = np.hstack([x[:, [logs.argmax()]], *(alarms if self.best.spiked else [])])
-        peaks = find_peaks(target, starts[:, ::-1], x, logs, self.net.rng)
-        if not peaks:
-            return None
-        total = np.logaddexp.reduce([peak.log_mass for peak in peaks])
-        peaks = [peak for peak in peaks if peak.log_mass > total - 25 or len(values) > 1]
-        background = max(np.median(target.of(weighted)), total + np.log(learn.LEAST_BACKGROUND))
-        return Plan.around(self.base.axes, peaks, background)
-
-    def _heaviest(self, run: PlannedRun) -> tuple[np.ndarray, np.ndarray]:
-        """The point that moves the estimate most, and its values."""
-        batches = [(tally, b) for tally in run.tallies for b in (tally.sample(), *tally.records)]
-        pulls = [run.importance(batch.weighted) / tally.count for tally, batch in batches]
-        index = int(np.argmax([pull.max() for pull in pulls]))
-        (tally, batch), column = batches[index], [pulls[index].argmax()]
-        return run.plan.place(tally.piece, batch.points[:, column])[0], batch.values[:, column]
-
-
-def _hits(x: np.ndarray, values: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, ...]:
-    columns = values[components].any(axis=0).nonzero()[0][:MOST_LEADS]
-    return x.take(columns, axis=1), values[:, columns]
+        return Target(self.integrand, np.where(masses > 0, masses, self.search.heights))
 
 
 def _relative_error(run: Run) -> float:
     """Against the mass, as the value may cancel. Heavy tails hide some of the error."""
-    errors = run.error * (1 + run.heavy) / (run.mass + run.missed)
-    return float(np.sqrt(np.nanmean(np.square(errors)))) if (errors >= 0).any() else 1.0
+    masses = run.mass + run.missed
+    errors = (run.error * (1 + run.heavy) / masses)[masses > 0]
+    return float(np.sqrt(errors @ errors / errors.size)) if errors.size else 1.0

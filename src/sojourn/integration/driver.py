@@ -1,9 +1,7 @@
 """`integrate`: add points until the tolerance is met, and change the plan when that pays."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,73 +11,25 @@ from sojourn.integration.adapt import Adapter
 from sojourn.integration.axes import read_bounds
 from sojourn.integration.integrand import Integrand, Spent
 from sojourn.integration.nets import Net, Sobol
+from sojourn.integration.options import Options, generator
 from sojourn.integration.plan import Plan
 from sojourn.integration.run import REPLICATES, PlannedRun, Run, Tolerance
 from sojourn.integration.tally import BEST_RATE, Draws
-from sojourn.support.errors import OptionError
 from sojourn.support.estimate import Estimate
-from sojourn.support.options import require_positive, require_whole
 from sojourn.support.progress import Progress
-from sojourn.support.text import suggestion
 
-METHODS = ("auto", "plain", "qmc", "adaptive")
 # No verdict is good on fewer points, which would leave too much of the region unvisited.
 LEAST_POINTS = 2**13
 # With no sign of variation, or none of a value, the search goes on to this many.
 CONSTANT_POINTS, ZERO_POINTS = 2**16, 2**20
 # A run that has no prospect of a good verdict ends after this many.
 HOPELESS_POINTS = 2**22
-DEFAULT_MOST_SAMPLES = 2**28
-# SciPy's Sobol sequence ends at 2^30 points, in each replicate.
-MOST_SAMPLES = REPLICATES * 2**30
 # The plan is reviewed each time that the evaluations have grown so many times over.
-REVIEW_GROWTH, ALARM_GROWTH = 8, 2
+REVIEW_GROWTH, ALARM_GROWTH = 4, 2
 # The share of `samples` that may go into choosing a plan.
 LEARNING_SHARE = 0.4
-
-
-@dataclass(frozen=True)
-class Options:
-    rtol: float
-    atol: float
-    method: str
-    samples: int | None
-    max_samples: int | None
-    max_seconds: float | None
-    seed: Any
-    progress: bool | None
-
-    def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            hint = suggestion(str(self.method), METHODS)
-            raise OptionError(f"There is no method {self.method!r}. {hint}")
-        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
-            if np.ndim(value) or value != 0:
-                require_positive(f"{name}, unless it is 0,", value, optional=False)
-        require_whole("samples", self.samples, least=2 if self.method == "plain" else REPLICATES)
-        require_whole("max_samples", self.max_samples, least=REPLICATES)
-        require_positive("max_seconds", self.max_seconds)
-        if not (self.rtol or self.atol or self.samples or self.max_samples or self.max_seconds):
-            raise OptionError("rtol and atol are both 0. Set one, or give samples or max_seconds.")
-
-    @property
-    def tolerance(self) -> Tolerance:
-        return Tolerance(self.rtol, self.atol)
-
-    @property
-    def budget(self) -> int:
-        usual = MOST_SAMPLES if self.max_seconds else DEFAULT_MOST_SAMPLES
-        given = [limit for limit in (self.samples, self.max_samples) if limit]
-        return min(*given or [usual], MOST_SAMPLES)
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise OptionError(
-            f"seed must be a whole number, at least 0, or a NumPy Generator; got {seed!r}."
-        ) from None
+# NumPy copies broadcast operands whose rows are shorter than its buffer, at twice the cost.
+BUFFER = 256
 
 
 def integrate(
@@ -118,12 +68,13 @@ def solve(
     rng = generator(options.seed)
     # Tails overflow and underflow as a matter of course. A NaN is reported with its point.
     with np.errstate(all="ignore"), Progress(options.progress) as progress:
+        np.setbufsize(BUFFER)  # until errstate ends
         integrand.limit(options.budget, options.max_seconds, progress)
         job = _Job(integrand, options, rng, draw)
         with suppress(Spent):
             job.spend() if options.samples else job.converge()
         run = job.salvage()
-        scarce = job.adapter is not None and job.adapter.scarce
+        scarce = job.adapter is not None and job.adapter.search.scarce
         return verdict.judge(run, options.tolerance, scarce, quiet=options.samples is not None)
 
 
@@ -186,12 +137,15 @@ class _Job:
         self._start(plan, int(self.room - spare))
 
     def converge(self) -> None:
+        if self.base.flat and self.options.method != "plain" and self.room > 2 * LEAST_POINTS:
+            self.integrand.look_for_jumps(self.rng)
         run = self._start(self.base, int(min(LEAST_POINTS, self.room)))
         tolerance, reviewed = self.options.tolerance, 0
         while True:
             good = self._good(run)
             growth = ALARM_GROWTH if run.heavy.any() or (run.spiked and good) else REVIEW_GROWTH
             due = self.integrand.evaluations >= growth * reviewed
+            due &= not run.diverges(tolerance(run)).any()
             if self.adapter and due and (not good or run.spiked or not run.mass.all()):
                 self.adapter.improve(run, tolerance)
                 if self.adapter.best is not run:
@@ -206,7 +160,8 @@ class _Job:
         trial = self.adapter.best
         if self.room < max(LEAST_POINTS, trial.count):
             raise Spent
-        return max(LEAST_POINTS, 1 << (trial.count - 1).bit_length() - 1)
+        least = 1.1 * trial.least_count(tolerance(trial))
+        return int(min(max(LEAST_POINTS, trial.count, min(least, 2 * LEAST_POINTS)), self.room))
 
     def _good(self, run: Run) -> bool:
         """Whether more points have nothing to add."""
@@ -218,7 +173,7 @@ class _Job:
 
     def _hopeless(self, run: Run) -> bool:
         tolerance = self.options.tolerance(run)
-        if not np.isfinite(run.error).all() or verdict.diverges(run, tolerance):
+        if not np.isfinite(run.error).all() or run.diverges(tolerance).any():
             return True
         if self.options.max_seconds or self.options.max_samples or run.count < HOPELESS_POINTS:
             return False

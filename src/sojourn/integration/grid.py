@@ -19,6 +19,8 @@ BINS_PER_OCTAVE = [32] * 8 + [8] * 8 + [2] * 24
 DROPPED_BITS = np.uint64(52 - 5)
 # The outermost bin of an unbounded axis ends at the last quantile that 52 digits can name.
 LEAST_TAIL = 2.0**-52
+# A gap is where an axis has less than this share of its usual density.
+GAP = 1e-3
 
 _OCTAVES = [
     2.0 ** -(octave + 1) * (1 - np.arange(bins) / (2 * bins))
@@ -78,12 +80,38 @@ class Grid:
         volume = self._slopes.take(cells + self._rows, mode="clip").prod(axis=0)
         return np.where(((cells < 0) | (cells == BINS)).any(axis=0), np.inf, volume)
 
+    @cached_property
+    def _gap_bins(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        empty = np.zeros((len(self.edges), BINS + 2), bool)
+        empty[:, 1:-1] = GAP * self._slopes > self._usual_slopes[:, None]
+        axes, changes = (empty[:, 1:] != empty[:, :-1]).nonzero()
+        return axes[::2], changes[::2], changes[1::2]
+
+    @property
+    def _usual_slopes(self) -> np.ndarray:
+        return np.minimum(self._slopes[:, BINS // 2], self._slopes[:, BINS // 2 - 32])
+
+    def gaps(self) -> list[tuple[int, float, float]]:
+        """The stretches that hardly get a point, as (axis, low, high)."""
+        axes, starts, stops = self._gap_bins
+        return list(zip(axes, self.edges[axes, starts], self.edges[axes, stops], strict=True))
+
+    def cliffs(self) -> list[tuple[int, float, float]]:
+        """The gaps that begin abruptly, as (axis, that edge, the other)."""
+        usual = self._usual_slopes
+        return [
+            (axis, self.edges[axis, edge], self.edges[axis, far])
+            for axis, start, stop in zip(*self._gap_bins, strict=True)
+            for beside, edge, far in ((start - 2, start, stop), (stop + 1, stop, start))
+            if 0 <= beside < BINS and self._slopes[axis, beside] < usual[axis] * GAP**-0.6
+        ]
+
     def stranded(self, axes: Axes) -> np.ndarray:
         """The probability of the last stretch at each end of each axis."""
         low, high = axes.last_stretches[:, :1], axes.last_stretches[:, 1:]
         bins = [(self.edges[:, 1:] < low).sum(axis=1), (self.edges[:, :-1] > high).sum(axis=1)]
         # Where floats are coarse, the stretch has a fair share under a uniform density too.
-        fair = np.nan_to_num(np.hstack([low - axes.low, axes.high - high]) / axes.width)
+        fair = np.fmax(np.hstack([low - axes.low, axes.high - high]) / axes.width, 0)
         return np.maximum(SHARES[np.transpose(bins)] - 2 * fair, 0)
 
 
@@ -108,9 +136,6 @@ class Flat(Grid):
 
     def volume_at(self, x: np.ndarray) -> Any:
         return self._volume
-
-    def stranded(self, axes: Axes) -> np.ndarray:
-        return np.zeros((axes.size, 2))
 
 
 def base_grid(axes: Axes) -> Grid:

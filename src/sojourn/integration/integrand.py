@@ -22,6 +22,7 @@ FIRST_BATCH, FIRST_TIMED_BATCH = 512, 16
 BATCH_SHARE_OF_TIME = 0.05
 # Steps towards the origin from a NaN. They must not jump the gap between underflow and overflow.
 RETREAT, MOST_RETREATS = 0.8, 200
+DIAGONAL_POINTS = 128
 
 
 class Spent(Exception):
@@ -84,6 +85,7 @@ class Integrand:
         self.precision = float(np.finfo(float).eps)
         self.evaluations = 0
         self.overflowed = False
+        self.jumps = np.zeros(1)
         self.batch = FIRST_BATCH
         self._fixed_shapes = False
         self.limit(math.inf, None, Progress(False))
@@ -98,13 +100,28 @@ class Integrand:
         """How messages refer to one component of the result."""
         return element("value", np.unravel_index(index, self.shape or ()))
 
-    def __call__(self, x: np.ndarray, again: Callable[[], np.ndarray]) -> np.ndarray:
-        """Finite values, or an error. `again` remakes the points, should they be needed."""
+    def __call__(
+        self, x: np.ndarray, again: Callable[[], np.ndarray], poles: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Finite values, or an error. `again` remakes the points, should they be needed.
+
+        Points that were aimed at a pole may hit it. `poles`, if given, flags such components.
+        """
         values = self.unchecked(x)
-        if not math.isfinite(values.sum()) and (bad := ~np.isfinite(values).all(axis=0)).any():
-            values = values.copy()
+        if math.isfinite(values.sum()):
+            return values
+        if poles is not None:
+            poles |= np.isinf(values).any(axis=1)
+            values[np.isinf(values)] = 0
+        if (bad := ~np.isfinite(values).all(axis=0)).any():
             values[:, bad] = self._overflow_as_zero(again()[:, bad], values[:, bad])
         return values
+
+    def look_for_jumps(self, rng: np.random.Generator) -> None:
+        """Along the diagonal of the box, which crosses every plane that is square to an axis."""
+        shares = (np.arange(DIAGONAL_POINTS) + rng.random()) / DIAGONAL_POINTS
+        steps = np.abs(np.diff(self.probe(self.axes.low + self.axes.width * shares)))
+        self.jumps = (steps[:, 1:-1] - steps[:, :-2] - steps[:, 2:]).max(axis=1, initial=0)
 
     def probe(self, x: np.ndarray) -> np.ndarray:
         """Values that only guide the search. It aims at poles and bounds, so NaN is no fault."""
@@ -121,6 +138,7 @@ class Integrand:
             raise Spent
         # JAX compiles for each shape, which takes longer than most integrals.
         padded = (FIRST_BATCH if count <= FIRST_BATCH else self.batch) * self._fixed_shapes
+        padded = max(padded, 2)  # SciPy's densities turn a single row into a scalar
         if padded > count:
             x = np.concatenate([x, np.repeat(x[..., :1], padded - count, axis=-1)], axis=-1)
         result = self.function(self.prepare(x.T))
@@ -199,9 +217,3 @@ class Target:
         return np.concatenate(
             [self.of(self.integrand.probe(x[:, at : at + step])) for at in starts]
         )
-
-    def anywhere(self, x: np.ndarray) -> np.ndarray:
-        logs = np.full(x.shape[1], -np.inf)
-        if (inside := self.axes.holds(x)).any():
-            logs[inside] = self(x[:, inside])
-        return logs

@@ -1,23 +1,27 @@
-"""Ways to make a better plan from the points of a run."""
+"""Better grids, from lines through the integrand or from the points of a run."""
 
 import math
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sojourn.integration.axes import Axes
 from sojourn.integration.grid import BINS, CHANCES, LOGITS, SHARES, Grid
 from sojourn.integration.integrand import Target
-from sojourn.integration.peaks import MOST_PEAKS, shaped
-from sojourn.integration.plan import Peak, Plan
-from sojourn.integration.run import PlannedRun, effective_count, thin
+from sojourn.integration.plan import LEAST_BACKGROUND, Peak, Plan
+from sojourn.integration.run import PlannedRun
 from sojourn.integration.scan import scan
 from sojourn.integration.tally import Replicates
+from sojourn.integration.witnesses import effective_count, tempered
 
-# The background keeps this share of a mixture, which bounds the weights far from every peak.
-LEAST_BACKGROUND = 1e-3
-# A peak with less of the mass than this is not worth a piece.
-LEAST_PEAK = 1e-5
-EM_POINTS, EM_STEPS = 4096, 8
+# A peak whose correlations are all below this is scanned along the user's axes.
+SLIGHT_CORRELATION = 0.3
+# With no background to speak of, a scanned peak takes its share from this much further out.
+TAIL_ROOM = 2
+PAIRS = 64
+# A value that a swap turns to zero counts as this many e-folds less.
+LOST = 1e3
 # Histograms have groups of bins that are equally wide in the logit of the probability.
 GROUP_CENTRES = np.linspace(-9, 9, 73)
 _BIN_LOGITS = (LOGITS[1:] + LOGITS[:-1]) / 2
@@ -30,17 +34,52 @@ def scanned(run: PlannedRun, target: Target, start: np.ndarray | None = None) ->
     if not plan.peaks:
         anchors = _typical(run) if start is None else start
         usable = (target(anchors) > -np.inf).nonzero()[0]
-        grid = scan(target, plan.axes, anchors[:, usable[:1]]) if usable.size else None
+        grid = scan(target, plan.axes, anchors[:, usable[:1]], run.rng) if usable.size else None
         return plan.with_grids([grid]) if grid else None
+    room = TAIL_ROOM if plan.log_background <= math.log(2 * LEAST_BACKGROUND) else 1
+    peaks = [_straightened(replace(peak, matrix=room * peak.matrix)) for peak in plan.peaks]
+    plan = replace(plan, peaks=tuple(peaks))
     line, grids = Axes.unbounded(plan.axes.size), list(plan.grids)
-    for piece, peak in enumerate(plan.peaks, 1):
-
-        def log_piece(y: np.ndarray, piece: int = piece, peak: Peak = peak) -> np.ndarray:
-            x = peak.to_x(y)
-            return target.anywhere(x) + np.log(plan.shares(x)[piece])
-
-        grids[piece] = scan(log_piece, line, np.zeros((line.size, 1))) or grids[piece]
+    for piece in range(1, len(grids)):
+        profile = partial(_log_piece, target, plan, piece)
+        grids[piece] = scan(profile, line, np.zeros((line.size, 1)), run.rng) or grids[piece]
     return plan.with_grids(grids)
+
+
+def _straightened(peak: Peak) -> Peak:
+    """A round peak has no axes of its own, and is likeliest to be a product along the user's."""
+    deviations = np.linalg.norm(peak.matrix, axis=1)
+    rows = peak.matrix / deviations[:, None]
+    tilted = np.abs(rows @ rows.T - np.eye(len(rows))).max() > SLIGHT_CORRELATION
+    return peak if tilted else replace(peak, matrix=np.diag(deviations))
+
+
+def _log_piece(target: Target, plan: Plan, piece: int, y: np.ndarray) -> np.ndarray:
+    """Along a peak's axes. Where a line leaves the region its neighbours may not, so it fades."""
+    peak, axes = plan.peaks[piece - 1], plan.axes
+    x = peak.to_x(y)
+    blur = np.sqrt(np.square(peak.matrix) @ (np.abs(y) < np.abs(y).max(axis=0))) + 1e-300
+    outside = np.maximum(axes.low - x, x - axes.high) / blur
+    fade = np.logaddexp(0, 2 * outside).sum(axis=0)
+    return target(axes.clip(x)) + np.log(np.nan_to_num(plan.shares(x)[piece])) - fade
+
+
+def interaction(survey: PlannedRun, target: Target) -> float:
+    """How far the integrand is from a product, against how much it varies.
+
+    If two points swap some coordinates, a product keeps the product of their values.
+    """
+    points, values, _ = survey.tallies[0].kept[-1]
+    columns = values.any(axis=0).nonzero()[0]
+    if not columns.size:
+        return math.inf
+    columns = survey.rng.choice(columns, 2 * PAIRS)
+    x = survey.plan.place(0, points.take(columns, axis=1))[0]
+    swapped = np.tile(survey.rng.random((len(x), PAIRS)) < 0.5, 2)
+    before = target.of(values[:, columns])
+    after = target(np.where(swapped, np.roll(x, PAIRS, axis=1), x))
+    change = np.maximum(after - before, -LOST).reshape(2, PAIRS).sum(axis=0)
+    return float(np.abs(change).mean() / (before.std() + 1e-9))
 
 
 def _typical(run: PlannedRun) -> np.ndarray:
@@ -64,7 +103,7 @@ def _reshaped_grid(run: PlannedRun, tally: Replicates) -> Grid:
     points, _, weighted = tally.sample()
     if not (weights := run.importance(weighted)).any():
         return grid
-    squares = _tempered(np.square(weights / weights.max()), 20 + 5 * len(points))
+    squares = tempered(np.square(weights / weights.max()), 20 + 5 * len(points))
     squares /= squares.mean()
     groups = _GROUPS.take(grid.bins(points))
     sums = np.array([np.bincount(row, squares, len(GROUP_CENTRES)) for row in groups])
@@ -80,74 +119,3 @@ def _reshaped_grid(run: PlannedRun, tally: Replicates) -> Grid:
         totals = np.cumsum(CHANCES * np.exp(np.interp(_BIN_LOGITS, GROUP_CENTRES, log)))
         row[:] = np.interp(SHARES, np.concatenate([[0], totals / totals[-1]]), old)
     return Grid(edges)
-
-
-def _tempered(weights: np.ndarray, least: float) -> np.ndarray:
-    """Weights to the greatest power, up to 1, that leaves enough effective points to learn from."""
-    for _ in range(24):
-        if effective_count(weights) >= min(least, np.count_nonzero(weights) / 2):
-            break
-        weights = weights**0.7
-    return weights
-
-
-def refitted(run: PlannedRun, rng: np.random.Generator) -> Plan | None:
-    """A larger mixture, fitted to the weighted points by EM (Cappe and others 2008).
-
-    This bends along a curved ridge, and puts wider normals under a peak with heavy tails.
-    """
-    axes, samples = run.plan.axes, [tally.sample() for tally in run.tallies]
-    weights = np.concatenate([run.importance(s.weighted) / s.points.shape[1] for s in samples])
-    if np.count_nonzero(weights) < 2 * (axes.size + 2):
-        return None
-    x = np.hstack([run.plan.place(piece, s.points)[0] for piece, s in enumerate(samples)])
-    weights = _tempered(weights / weights.max(), 10 * (axes.size + 2))
-    chosen, chances = thin(weights, EM_POINTS, rng)
-    x, raw, weights = x[:, chosen], weights[chosen], weights[chosen] / chances
-    weights /= weights.sum()
-    if run.plan.peaks:
-        plan = _with_more_peaks(run.plan, x, weights * raw, effective_count(weights), rng)
-    else:
-        centre = x @ weights[:, None]
-        deviations = np.sqrt(np.square(x - centre) @ weights) + 1e-300
-        plan = Plan(axes, run.plan.grids * 2, (Peak(centre, np.diag(deviations), 0),), -3)
-    for _ in range(EM_STEPS):
-        parts = np.nan_to_num(plan.shares(x)) * weights
-        fits = [_moments(x, part, peak) for part, peak in zip(parts[1:], plan.peaks, strict=True)]
-        if not (peaks := tuple(peak for peak in fits if peak)):
-            return None
-        background = math.log(max(parts[0].sum(), LEAST_BACKGROUND))
-        plan = Plan(axes, plan.grids[:1] * (len(peaks) + 1), peaks, background)
-    peaks = tuple(shaped(axes.clip(p.centre), p.matrix, p.log_mass) for p in plan.peaks)
-    return Plan.around(axes, list(peaks), plan.log_background)
-
-
-def _with_more_peaks(
-    plan: Plan, x: np.ndarray, excess: np.ndarray, effective: float, rng: np.random.Generator
-) -> Plan:
-    """Up to twice as many, begun where the weights are greatest, if there are points to fit them."""
-    affordable = int(effective / (5 * (len(x) + 2)))
-    count = max(min(2 * len(plan.peaks) + 1, MOST_PEAKS, affordable) - len(plan.peaks), 0)
-    total = np.logaddexp.reduce([plan.log_background, *(peak.log_mass for peak in plan.peaks)])
-    peaks = [Peak(p.centre, p.matrix, p.log_mass - total) for p in plan.peaks]
-    starts = x[:, rng.choice(len(excess), count, p=excess / excess.sum())]
-    for index, parent in enumerate(plan.log_densities(starts)[1:].argmax(axis=0)):
-        old = peaks[parent]
-        centre, scale = (starts[:, [index]], 0.7) if index else (old.centre, 2)
-        peaks.append(Peak(centre, scale * old.matrix, -math.log(2 * count + 2)))
-    background = max(plan.log_background - total, -3)
-    return Plan(plan.axes, plan.grids[:1] * (len(peaks) + 1), tuple(peaks), background)
-
-
-def _moments(x: np.ndarray, weights: np.ndarray, old: Peak) -> Peak | None:
-    """The weighted mean and covariance, drawn towards the old ones where points are few."""
-    if not (mass := weights.sum()) > LEAST_PEAK:
-        return None
-    y, weights = old.to_y(x), weights / mass
-    mean = y @ weights[:, None]
-    y -= mean
-    trust = 1 / (1 + (len(y) + 2) / effective_count(weights))
-    covariance = trust * (y * weights) @ y.T + (1 - trust) * np.eye(len(y))
-    variances, turn = np.linalg.eigh(covariance)
-    matrix = old.matrix @ turn * np.sqrt(np.maximum(variances, 1e-6))
-    return Peak(old.to_x(mean), matrix, math.log(mass))

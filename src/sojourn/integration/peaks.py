@@ -1,57 +1,74 @@
 """Finding the peaks and ridges of an integrand, and the normal law that fits each."""
 
-import math
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from sojourn.integration.axes import Axes
 from sojourn.integration.integrand import Target
-from sojourn.integration.plan import Peak
+from sojourn.integration.plan import MOST_PEAKS, Peak
 
 # A quadratic has d^2 / 2 terms, so a fit costs d^6. At this many coordinates, that is 50 ms.
 MOST_COORDINATES = 40
-MOST_PEAKS = 24
 # Climbs that may end on a known peak, or on nothing, before the search stops.
 PATIENCE = 3
 # A climb starts this small, against the region, so that it stays with the peak that it is on.
 FIRST_RADIUS = 1e-3
-MOST_STEPS, MOST_GROWTH = 16, 6
+MOST_STEPS, MOST_GROWTH, SLOPE_POINTS = 24, 6, 32
 # Multiples of Newton's step that are tried.
 STRIDES = 2.0 ** np.arange(-8, 12.5, 0.5)
 # Shares of the way from a point to its peak: one step for all points, and a walk for the highest.
 STEP, WALK, WALKERS = np.array([1 / 64]), np.arange(1, 9) / 8, 128
-# A fall in the log of the integrand that rounding cannot explain.
-DIP = 1e-6
+# The falls in the log of the integrand that count as downhill.
+STEP_DIP, WALK_DIP = 1e-3, 0.1
+# A point is too high by this many e-folds, after this share of its depth is allowed for a misfit.
+OVERTOP, MISFIT = 2, 0.02
 
 
 def find_peaks(
-    target: Target, starts: np.ndarray, x: np.ndarray, logs: np.ndarray, rng: np.random.Generator
+    target: Target,
+    starts: list[np.ndarray],
+    x: np.ndarray,
+    logs: np.ndarray,
+    rng: np.random.Generator,
 ) -> list[Peak]:
-    """Climb from `starts`, then from each point of `x` that a valley parts from the known peaks.
+    """Climb from `starts`, then from points of `x` that the known peaks do not account for.
 
-    A stray point shows a second peak even where the value is 1e-200, which no weight would.
+    Such a point shows a second peak even where the value is 1e-200, which no weight would.
     """
     peaks: list[Peak] = []
-    waiting = list(starts.T)
     order = np.argsort(-logs)[: np.count_nonzero(logs > -np.inf)]
-    x, logs = x[:, order], logs[order]
-    failures = 0
+    x, logs, strays = x[:, order], logs[order], np.arange(len(order))
+    untried, failures = np.ones(len(order), bool), 0
     while failures < PATIENCE + len(peaks) // 2 and len(peaks) < MOST_PEAKS:
-        if waiting:
-            start = waiting.pop()
-        elif logs.size:
-            start, x, logs = x[:, 0], x[:, 1:], logs[1:]
+        if starts:
+            start, *starts = starts
         else:
-            break
-        peak = climb(target, start[:, None], rng)
+            # A run of strays may all lead to one known peak, so the two signs take turns.
+            signs = [strays[untried[strays]], _too_high(peaks, x, logs, untried)]
+            if not (leads := np.concatenate(signs[:: (-1) ** failures])).size:
+                break
+            start, untried[leads[0]] = x[:, leads[:1]], False
+        peak = climb(target, start, rng)
         if peak is None or any(_same(peak, other) for other in peaks):
             failures += 1
             continue
         peaks.append(peak)
-        if logs.size:
-            strays = _strays(target, peaks, x, logs)
-            x, logs = x[:, strays], logs[strays]
+        strays = strays[_beyond_a_valley(target, peak.centre, x[:, strays], logs[strays])]
     return peaks
+
+
+def _too_high(peaks: list[Peak], x: np.ndarray, logs: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The point, if any, that most overtops another that is nearer to the known peaks."""
+    if not peaks or not among.any():
+        return np.zeros(0, int)
+    nearness = reduce(np.logaddexp, [peak.log_density(x) for peak in peaks])
+    order = np.argsort(-nearness)
+    depths = nearness[order[0]] - nearness[order]
+    excess = logs[order] - np.minimum.accumulate(logs[order]) - MISFIT * depths
+    excess[~among[order]] = 0
+    return order[[excess.argmax()]] if excess.max() > OVERTOP else np.zeros(0, int)
 
 
 def _same(peak: Peak, other: Peak) -> bool:
@@ -60,18 +77,17 @@ def _same(peak: Peak, other: Peak) -> bool:
     return max(distances) < 4
 
 
-def _strays(target: Target, peaks: list[Peak], x: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Which points the newest peak does not account for, as the way to it goes downhill."""
-    centre = peaks[-1].centre
-    strays = np.ones(len(logs), bool)
-    for shares, most in ((STEP, len(logs)), (WALK, WALKERS)):
-        chosen = np.arange(len(logs)) if shares is STEP else (~strays).nonzero()[0][:most]
-        if chosen.size:
-            path = x[:, None, chosen] + shares[:, None] * (centre - x[:, chosen])[:, None]
+def _beyond_a_valley(
+    target: Target, top: np.ndarray, x: np.ndarray, logs: np.ndarray
+) -> np.ndarray:
+    """From which points the straight way to the top goes downhill."""
+    strays = np.zeros(len(logs), bool)
+    for shares, most, dip in ((STEP, len(logs), STEP_DIP), (WALK, WALKERS, WALK_DIP)):
+        if (chosen := (~strays).nonzero()[0][:most]).size:
+            path = x[:, None, chosen] + shares[:, None] * (top - x[:, chosen])[:, None]
             heights = target(path.reshape(len(x), -1)).reshape(len(shares), -1)
             heights = np.vstack([logs[chosen], heights])
-            highest = np.maximum.accumulate(heights, axis=0)
-            strays[chosen] = (heights < highest - DIP * (1 if shares is STEP else 1e5)).any(axis=0)
+            strays[chosen] = (heights < np.maximum.accumulate(heights, axis=0) - dip).any(axis=0)
     return strays
 
 
@@ -81,28 +97,32 @@ def climb(target: Target, centre: np.ndarray, rng: np.random.Generator) -> Peak 
     So kinks and flat tops, which defeat derivatives, still give a sensible width.
     """
     axes, size = target.axes, target.axes.size
-    lengths = np.where(axes.closed, axes.unit, np.abs(centre - axes.origin) + 1e-30)
+    distances = np.abs(centre - axes.origin) + 1e-30
+    lengths = np.where(axes.closed, axes.unit, np.maximum(distances, np.median(distances)))
     matrix = np.diag(FIRST_RADIUS * lengths[:, 0])
     height = target(centre)[0]
-    cloud = rng.standard_normal((size, 32 + (size + 1) * (size + 2)))
+    terms = (size + 1) * (size + 2) // 2
+    cloud = rng.standard_normal((size, 32 + 3 * terms))
     fitted = None
     for _ in range(MOST_STEPS):
         x = _reflect(axes, centre + matrix @ cloud)
         logs = target(x)
-        if np.count_nonzero(seen := logs > -np.inf) < 0.7 * len(logs):
-            step, matrix = np.zeros((size, 1)), matrix / 4
-            settled = False
-        else:
-            y = np.linalg.solve(matrix, x[:, seen] - centre)
-            slope, curvature = _quadratic(y, logs[seen] - logs.max())
-            step, matrix, settled = _newton(axes, matrix, slope, curvature)
-            fitted = matrix
-        line = axes.clip(centre + step * STRIDES)
-        x, logs = np.hstack([x, line]), np.concatenate([logs, target(line)])
+        if np.count_nonzero(seen := logs > -np.inf) < 8 + 1.2 * terms:
+            matrix = matrix / 4
+            continue
+        y = np.linalg.solve(matrix, x[:, seen] - centre)
+        slope, curvature = _quadratic(y, logs[seen] - logs.max())
+        step, fitted, settled = _newton(axes, matrix, slope, curvature)
+        steepest = matrix @ slope[:, None] / (np.abs(slope).max() + 1e-300)
+        lines = axes.clip(centre + np.hstack([step * STRIDES, steepest * STRIDES]))
+        variation = np.ptp(logs[seen])
+        x, logs = np.hstack([x, lines]), np.concatenate([logs, target(lines)])
         if (gain := logs.max() - height) > 0:
             centre, height = x[:, [logs.argmax()]], logs.max()
         if settled and gain < 0.5:
             break
+        # After a leap, the curvature that was measured says nothing of the place that was reached.
+        matrix = matrix if gain > 2 * variation else fitted
     if fitted is None or not np.isfinite(height) or not np.isfinite(fitted).all():
         return None
     # A flat ridge has no top, so its centre is drawn towards the middle of the region.
@@ -110,14 +130,17 @@ def climb(target: Target, centre: np.ndarray, rng: np.random.Generator) -> Peak 
     middle = axes.clip(centre + fitted @ (fitted.T @ pull))
     if target(middle)[0] > height - 0.01:
         centre = middle
-    return shaped(centre, fitted, height + size / 2 * math.log(2 * math.pi), by_height=True)
+    peak = along_principal_axes(Peak(centre, fitted, 0))
+    # The top of a pole says nothing of its mass, so that is read from the slopes.
+    x = _reflect(axes, peak.to_x(cloud[:, :SLOPE_POINTS]))
+    ratios = target(x) - peak.log_density(x)
+    ratios = ratios[np.isfinite(ratios)]
+    return replace(peak, log_mass=float(np.median(ratios))) if ratios.size else None
 
 
-def shaped(centre: np.ndarray, matrix: np.ndarray, log: float, by_height: bool = False) -> Peak:
-    """A peak along its principal axes, the longest first, where Sobol points are at their best."""
-    _, _, rotation = np.linalg.svd(matrix)
-    matrix = matrix @ rotation.T
-    return Peak(centre, matrix, log + by_height * float(np.linalg.slogdet(matrix)[1]))
+def along_principal_axes(peak: Peak) -> Peak:
+    """The same law with its longest axis first, where Sobol points are at their best."""
+    return replace(peak, matrix=peak.matrix @ np.linalg.svd(peak.matrix)[2].T)
 
 
 def _reflect(axes: Axes, x: np.ndarray) -> np.ndarray:

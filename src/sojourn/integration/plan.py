@@ -16,6 +16,11 @@ import numpy as np
 from sojourn.integration.axes import Axes
 from sojourn.integration.grid import Flat, Grid, base_grid, normal_grid
 
+# The background keeps this share of a mixture, which bounds the weights far from every peak.
+LEAST_BACKGROUND = 1e-3
+# A peak with less of the mass than this is not worth a piece. Each point costs time for each peak.
+LEAST_PEAK, MOST_PEAKS = 1e-5, 24
+
 
 @dataclass(frozen=True, eq=False)
 class Peak:
@@ -33,6 +38,10 @@ class Peak:
     def log_volume(self) -> float:
         return float(np.linalg.slogdet(self.matrix)[1])
 
+    @property
+    def log_top(self) -> float:
+        return self.log_mass - self.log_volume - len(self.centre) / 2 * math.log(2 * math.pi)
+
     def to_x(self, y: np.ndarray) -> np.ndarray:
         x = self.matrix @ y
         x += self.centre
@@ -43,8 +52,7 @@ class Peak:
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         y = self.to_y(x)
-        top = self.log_mass - self.log_volume - len(y) / 2 * math.log(2 * math.pi)
-        return top - np.einsum("in,in->n", y, y) / 2
+        return self.log_top - np.einsum("in,in->n", y, y) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +63,23 @@ class Plan:
     grids: tuple[Grid, ...]
     peaks: tuple[Peak, ...] = ()
     log_background: float = 0.0
+    learned: bool = True
 
     @classmethod
     def around(cls, axes: Axes, peaks: list[Peak], log_background: float = 0.0) -> "Plan":
         normals = (normal_grid(axes.size),) * len(peaks) if peaks else ()
-        return cls(axes, (base_grid(axes), *normals), tuple(peaks), log_background)
+        return cls(axes, (base_grid(axes), *normals), tuple(peaks), log_background, bool(peaks))
 
     def with_grids(self, grids: list[Grid]) -> "Plan":
-        return replace(self, grids=tuple(grids))
+        return replace(self, grids=tuple(grids), learned=True)
 
     @property
     def flat(self) -> bool:
         return not self.peaks and isinstance(self.grids[0], Flat)
+
+    @cached_property
+    def stranded(self) -> np.ndarray:
+        return self.grids[0].stranded(self.axes)
 
     @property
     def cost(self) -> float:

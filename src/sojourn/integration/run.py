@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from sojourn.integration.integrand import Integrand
 from sojourn.integration.nets import Net
 from sojourn.integration.plan import Plan
 from sojourn.integration.tally import Replicates, Tally
+from sojourn.integration.witnesses import Witnesses, summon, thin
 
 REPLICATES = 16
 # Points in each replicate of a piece, at the least.
 LEAST_LENGTH = 32
 # No piece falls below this share of the largest, so that each goes on looking for what it missed.
 LEAST_SHARE = 1 / 32
-# A run has not been where its weights would be this many times the greatest that it has met.
-BEYOND = 2
 # Sums of floats are good to about this many roundings.
 ROUNDINGS = 4
 
@@ -30,14 +28,6 @@ class Tolerance:
 
     def __call__(self, run: "Run") -> np.ndarray:
         return np.maximum(self.absolute, self.relative * np.abs(run.value))
-
-
-class Witnesses(NamedTuple):
-    """Points from an earlier run, the sizes of their values, and the mass that each stands for."""
-
-    x: np.ndarray
-    sizes: np.ndarray
-    masses: np.ndarray
 
 
 class Run:
@@ -67,12 +57,20 @@ class Run:
         """The share of the mass that is at each end of each axis, at the limit of floats."""
         return np.zeros((1, 2))
 
+    def diverges(self, tolerance: np.ndarray) -> np.ndarray:
+        """Where more than the tolerance lies as close to an end as floats can get."""
+        return self.stranded().sum() * self.mass > np.maximum(tolerance, self.error / 4)
+
     def shortfall(self, tolerance: np.ndarray) -> float:
         """The greatest ratio of an error to its tolerance."""
         return float(np.where(self.error > 0, self.error / tolerance, 0).max())
 
     def rate(self) -> float:
-        return max(self.tallies, key=lambda tally: np.nansum(tally.error / self.error)).rate()
+        return max(self.tallies, key=lambda tally: tally.count).rate()
+
+    def least_count(self, tolerance: np.ndarray) -> float:
+        """The points that any table needs, as none claims less error than one point's weight."""
+        return float((self.mass / tolerance).max(initial=0, where=tolerance > 0))
 
     def needed(self, tolerance: np.ndarray, rate: float) -> float:
         """The points in all at which the tolerance would be met."""
@@ -91,7 +89,7 @@ class Run:
 class PlannedRun(Run):
     """`witnesses` is shared between the runs of one integral, and grows."""
 
-    tallies: Sequence[Replicates]
+    tallies: list[Replicates]
 
     def __init__(
         self,
@@ -103,8 +101,9 @@ class PlannedRun(Run):
     ) -> None:
         pieces = range(len(plan.grids))
         super().__init__([Replicates(integrand, plan, piece, net, replicates) for piece in pieces])
-        self.plan, self._witnesses = plan, witnesses
-        self._factors: list[tuple[np.ndarray, np.ndarray]] = []
+        self.plan, self.rng, self._witnesses = plan, net.rng, witnesses
+        self._heard = [(0, 0)] * len(pieces)
+        self._missed_by = [np.zeros(1)] * len(pieces)
 
     def start(self, count: int) -> "PlannedRun":
         """Take about this many points, half of them where they do the most good."""
@@ -115,6 +114,8 @@ class PlannedRun(Run):
         self.sum_up()
         while self.count < count and self.grow(self.mass, count - self.count):
             pass
+        for tally in self.tallies:
+            tally.keeping = False
         return self
 
     def grow(self, tolerance: np.ndarray, room: float) -> bool:
@@ -139,60 +140,44 @@ class PlannedRun(Run):
         return np.nansum((error / tolerance) ** 2) / tally.count
 
     def _missed(self) -> np.ndarray:
-        """Mass that other runs saw in places to which this one has not been.
-
-        A plan that overlooks a peak looks precise by its own points. Only others' can expose it.
-        """
-        self._missed_by = np.zeros((len(self.tallies), len(self.mass)))
-        fresh = self._witnesses[len(self._factors) :]
-        self._factors += [self.plan.factors_at(group.x) for group in fresh]
-        for group, (shares, factors) in zip(self._witnesses, self._factors, strict=True):
-            for tally, missed in zip(self.tallies, self._missed_by, strict=True):
-                weights = group.sizes * factors[tally.piece]
-                if (beyond := weights > BEYOND * tally.greatest[:, None]).any():
-                    # More mass than weight / count would have been hit by now.
-                    masses = np.minimum(group.masses * shares[tally.piece], weights / tally.count)
-                    np.maximum(missed, masses.sum(axis=1, where=beyond), out=missed)
-        return self._missed_by.sum(axis=0)
+        """Mass that other runs saw in places to which this one has not been."""
+        for piece, tally in enumerate(self.tallies):
+            count, heard = self._heard[piece]
+            # More points can only clear a piece, so one that is clear need not be checked again.
+            if count != tally.count and self._missed_by[piece].any():
+                self._missed_by[piece], heard = np.zeros(1), 0
+            found = [group.missed_by(tally) for group in self._witnesses[heard:]]
+            self._missed_by[piece] = reduce(np.maximum, found, self._missed_by[piece])
+            self._heard[piece] = tally.count, len(self._witnesses)
+        return reduce(np.add, self._missed_by, super()._missed())
 
     def stranded(self) -> np.ndarray:
         if self.plan.flat:
             return super().stranded()
-        share = np.nan_to_num(self.tallies[0].mass / self.mass).max()
-        return share * self.plan.grids[0].stranded(self.plan.axes)
+        share = (self.tallies[0].mass / self.mass).max(initial=0, where=self.mass > 0)
+        return share * self.plan.stranded
 
     def importance(self, weighted: np.ndarray) -> np.ndarray:
         """One size for each point, in which every component's mass counts alike."""
         return (np.abs(weighted) / np.where(self.mass > 0, self.mass, 1)[:, None]).sum(axis=0)
 
-    def testify(self, count: int, rng: np.random.Generator) -> None:
-        """Add about `count` of this run's points to the witnesses."""
-        parts = []
+    def testify(self, count: int, against: Plan | None = None) -> None:
+        """Add about `count` points to the witnesses: any, or where a grid is all but empty."""
+        if against and (against.peaks or against.flat):
+            return
+        picks = []
         for tally in self.tallies:
-            points, values, weighted = tally.sample()
+            points, _, weighted = tally.sample()
             # The root favours the outskirts, which are what another plan would miss.
-            chosen, chances = thin(
-                np.sqrt(self.importance(weighted)), count / len(self.tallies), rng
-            )
-            masses = weighted[:, chosen] / (chances * points.shape[1])
-            groups = [(points.take(chosen, axis=1), values[:, chosen], masses)]
-            groups += [(at, value, weight / tally.count) for at, value, weight in tally.records]
-            parts += [(self.plan.place(tally.piece, at)[0], *rest) for at, *rest in groups]
-        x, values, masses = map(np.hstack, zip(*parts, strict=True))
-        if x.size:
-            self._witnesses.append(Witnesses(x, np.abs(values), np.abs(masses)))
-
-
-def thin(
-    weights: np.ndarray, count: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Up to about `count` indices, each chosen with a chance in proportion to its weight."""
-    chances = np.minimum(weights * (count / weights.sum()), 1)
-    chosen = (rng.random(len(weights)) < chances).nonzero()[0]
-    return chosen, chances[chosen]
-
-
-def effective_count(weights: np.ndarray) -> float:
-    """How many equal weights would give as precise a mean (Kish)."""
-    scaled = weights / (weights.max() + 1e-320)
-    return float(scaled.sum() ** 2 / max(scaled @ scaled, 1))
+            weights = self.importance(weighted)
+            weights += np.sqrt(weights)
+            if against:
+                if not (gaps := against.grids[0].gaps()):
+                    return
+                x, empty = self.plan.place(tally.piece, points)[0], np.zeros(len(weights), bool)
+                for axis, low, high in gaps:
+                    empty |= (x[axis] >= low) & (x[axis] <= high)
+                weights *= empty
+            picks.append(thin(weights, count / len(self.tallies), self.rng))
+        if any(chosen.size for chosen, _ in picks):
+            self._witnesses.append(summon(self.tallies, picks))

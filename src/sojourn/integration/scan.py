@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sojourn.integration.axes import Axes, log_logistic
+from sojourn.integration.bridges import over_false_cliffs, over_wide_bins
 from sojourn.integration.grid import OPEN_SHARES, Grid
 
 LogFunction = Callable[[np.ndarray], np.ndarray]
@@ -28,13 +29,16 @@ FAR_BELOW = 30
 MOST_NUMBERS = 2**20
 
 
-def scan(log_function: LogFunction, axes: Axes, anchor: np.ndarray) -> Grid | None:
+def scan(
+    log_function: LogFunction, axes: Axes, anchor: np.ndarray, rng: np.random.Generator
+) -> Grid | None:
     """None if the function is zero along a whole line."""
     for _ in range(2):
         knots, logs = _profiles(log_function, axes, anchor)
         if not np.isfinite(logs.max(axis=1)).all():
             return None
-        edges = axes.to_x(_quantiles(knots, logs))
+        quantiles, logs = _quantiles(knots, logs)
+        edges = axes.to_x(quantiles)
         median = edges[:, [edges.shape[1] // 2]]
         before, after = log_function(np.hstack([anchor, median]))
         if after < before + FAR_BELOW:
@@ -44,7 +48,9 @@ def scan(log_function: LogFunction, axes: Axes, anchor: np.ndarray) -> Grid | No
     edges[:, [0, -1]] = np.where(
         np.isfinite(np.hstack([axes.low, axes.high])), axes.ends, edges[:, [0, -1]]
     )
-    return Grid(np.maximum.accumulate(edges, axis=1))
+    np.maximum.accumulate(edges, axis=1, out=edges)
+    over_wide_bins(edges, axes.to_x(knots), np.exp(logs - axes.log_slope(knots)))
+    return over_false_cliffs(Grid(edges), log_function, rng)
 
 
 def _profiles(
@@ -105,8 +111,8 @@ def _locate(masses: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndar
     return cells, places - cells
 
 
-def _quantiles(knots: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Of the density whose log is straight between knots, and level beside a zero."""
+def _quantiles(knots: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the density whose log is straight between knots, and level beside a zero; and that log."""
     widths = np.diff(knots)
     logs = logs - logs.max(axis=1, keepdims=True)
     left, right = logs[:, :-1], logs[:, 1:]
@@ -116,7 +122,9 @@ def _quantiles(knots: np.ndarray, logs: np.ndarray) -> np.ndarray:
     left, right = np.maximum(left, floor[:, :-1]), np.maximum(right, floor[:, 1:])
     rises = np.where(right == left, 1e-20, right - left)
     growth = np.expm1(rises)
-    cell, within = _locate(widths * np.exp(left) * growth / rises, OPEN_SHARES)
+    masses = widths * np.exp(left) * growth / rises
+    cell, within = _locate(masses, OPEN_SHARES)
     cell += widths.shape[1] * np.arange(len(knots))[:, None]
     along = np.minimum(np.log1p(within * growth.take(cell)) / rises.take(cell), 1)
-    return knots[:, :-1].take(cell) + widths.take(cell) * along
+    quantiles = knots[:, :-1].take(cell) + widths.take(cell) * along
+    return quantiles, logs - np.log(masses.sum(axis=1, keepdims=True))

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ import numpy as np
 from sojourn.integration.integrand import Integrand
 from sojourn.integration.nets import Net
 from sojourn.integration.plan import Plan
-from sojourn.support.pareto import LEAST_TAIL, tail_length, tail_shape
+from sojourn.support.pareto import tail_length, tail_shape
 
 # The greatest values that are kept for each component; they give k to within about 0.1.
 TAIL = 256
 # Past this k the variance is infinite, and a standard error means nothing.
 HEAVY_K = 0.5
+# Past this k a tail is treated as a power law.
+LONG_K = 0.2
 # The lead of the greatest value is measured over the value of this rank.
 RUNNER_UP = 8
 # A lead of this many times the spread of the rest of the tail is a graze of something unseen.
@@ -24,10 +27,12 @@ SPIKE = 10
 HARMLESS = 0.2
 # No scrambled net's error falls faster, on average, than this power of its size (Owen 1997).
 BEST_RATE = 1.5
+# One scramble's error can fall faster for a while, but a fall past this power is taken for luck.
+LUCKY_RATE = 2
 # Errors are noted at each doubling, from this many points in a replicate.
 FIRST_LEVEL = 16
 # Numbers, of points and values, that a run keeps to learn from.
-KEPT_NUMBERS = 2**20
+KEPT_NUMBERS = 2**21
 
 
 class Batch(NamedTuple):
@@ -43,11 +48,23 @@ class Tally:
         self.integrand = integrand
         self.count = 0
         self.value = self.error = self.mass = self.greatest = np.zeros(1)
-        self.varies = np.zeros(1, bool)
+        self.varies = self.long = np.zeros(1, bool)
         self._tail = self._first = np.zeros((1, 0))
+        self._poles: np.ndarray | None = None
 
     def grow(self, count: int) -> None:
-        """Add about this many points."""
+        """Add about this many points. Those taken before the budget ends still count."""
+        try:
+            self._take(count)
+        finally:
+            if self.count:
+                self._sum_up()
+                self._study_tail()
+
+    def _take(self, count: int) -> None:
+        raise NotImplementedError
+
+    def _sum_up(self) -> None:
         raise NotImplementedError
 
     def rate(self) -> float:
@@ -76,19 +93,29 @@ class Tally:
         gains = np.where(self.greatest > before, self.greatest / before, 0)
         return int(entering[sizes[gains.argmax()].argmax()])
 
+    def _study_tail(self) -> None:
+        length = min(tail_length(self.count), TAIL)
+        if length < 2 * RUNNER_UP:
+            self._lead, self._spike = np.zeros(len(self.mass)), np.zeros(len(self.mass), bool)
+            return
+        tail = np.sort(self._tail, axis=1)[:, -length - 1 :]
+        self._lead = tail[:, -1] - tail[:, -RUNNER_UP]
+        rounding = 1e3 * self.integrand.precision * tail[:, -1]
+        self._spike = self._lead > SPIKE * (tail[:, -RUNNER_UP] - tail[:, 0]) + rounding
+        self._shape = cache(lambda component: tail_shape(tail[component]))
+        # Under a power law the few greatest values make the error, and a run that lacks them looks
+        # precise. The values just below say how great they would have been.
+        high, middle = tail[:, -(length // 16 + 1)], tail[:, -(length // 4 + 1)]
+        self.long = high - middle > 4**LONG_K * (middle - tail[:, 0]) + rounding
+        lacking = self.long * (high - middle) * math.sqrt(length) / 2
+        self.error = np.maximum(self.error, lacking / self.count)
+
     def tails(self, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which components are too heavy-tailed for this error to hold, and which have a spike."""
-        length = min(tail_length(self.count), TAIL)
-        if length < max(LEAST_TAIL, 2 * RUNNER_UP):
-            return np.zeros(len(error), bool), np.zeros(len(error), bool)
-        tail = np.sort(self._tail, axis=1)[:, -length - 1 :]
-        lead = tail[:, -1] - tail[:, -RUNNER_UP]
-        rounding = 1e3 * self.integrand.precision * tail[:, -1]
-        spike = lead > SPIKE * (tail[:, -RUNNER_UP] - tail[:, 0]) + rounding
-        heavy = lead / self.count > HARMLESS * error
-        for component in (heavy & ~spike).nonzero()[0]:
-            heavy[component] = tail_shape(tail[component]) > HEAVY_K
-        return heavy, spike
+        heavy = self._lead / self.count > HARMLESS * error
+        for component in (heavy & ~self._spike).nonzero()[0]:
+            heavy[component] = self._shape(component) > HEAVY_K
+        return heavy if self._poles is None else heavy | self._poles, self._spike
 
 
 def spread(values: np.ndarray) -> np.ndarray:
@@ -104,7 +131,7 @@ class Draws(Tally):
         super().__init__(integrand)
         self._draw, self._spread = draw, np.zeros(1)
 
-    def grow(self, count: int) -> None:
+    def _take(self, count: int) -> None:
         stop = self.count + count
         while (size := min(stop - self.count, self.integrand.batch)) > 0:
             weighted, before = self._draw(size), self.count
@@ -114,7 +141,9 @@ class Draws(Tally):
             within = spread(weighted - mean[:, None])
             self._spread = np.hypot(self._spread, np.hypot(between, within))
             self.value = self.value + (mean - self.value) * (size / self.count)
-            self.error = self._spread / math.sqrt(self.count * (self.count - 1))
+
+    def _sum_up(self) -> None:
+        self.error = self._spread / math.sqrt(self.count * (self.count - 1))
 
 
 class Replicates(Tally):
@@ -126,35 +155,34 @@ class Replicates(Tally):
         super().__init__(integrand)
         self.plan, self.piece, self.replicates = plan, piece, replicates
         self.kept: list[Batch] = []
+        self.keeping = True
+        self._volume = plan.axes.width.prod()
         self.records: deque[Batch] = deque(maxlen=RUNNER_UP)
         self._net, self._masks = net, net.masks(replicates)
         self._sums = np.zeros((1, replicates))
         self._levels: dict[int, np.ndarray] = {}
         self._errors: dict[int, np.ndarray] = {}
 
-    def grow(self, count: int) -> None:
+    def _take(self, count: int) -> None:
         stop = (self.count + count) // self.replicates
-        try:
-            while (start := self.count // self.replicates) < stop:
-                batch = self.integrand.batch
-                for points in self._net.points(self._masks, start, stop, batch):
-                    self._add(points.reshape(len(points), -1))
-                    if self.integrand.batch != batch:
-                        break
-        finally:
-            if self.count:
-                self._sum_up()
+        while (start := self.count // self.replicates) < stop:
+            batch = self.integrand.batch
+            for points in self._net.points(self._masks, start, stop, batch):
+                self._add(points.reshape(len(points), -1))
+                if self.integrand.batch != batch:
+                    break
 
     def _add(self, points: np.ndarray) -> None:
         x, factor = self.plan.place(self.piece, points)
-        values = self.integrand(x, lambda: self.plan.place(self.piece, points)[0])
+        if self.plan.learned and not self.count:
+            self._poles = np.zeros(math.prod(self.integrand.shape or ()), bool)
+        values = self.integrand(x, lambda: self.plan.place(self.piece, points)[0], self._poles)
         batch = Batch(points, values, values * factor)
         start = self.count // self.replicates
         record = self._note(batch.weighted)
         stop = self.count // self.replicates
-        if self.count * (len(x) + 2 * len(values)) * len(self.plan.grids) <= KEPT_NUMBERS or (
-            not self.kept
-        ):
+        held = self.count * (len(x) + 2 * len(values)) * len(self.plan.grids)
+        if not self.kept or (self.keeping and held <= KEPT_NUMBERS):
             self.kept.append(batch)
         elif record is not None:
             self.records.append(Batch(*(part[:, [record]] for part in batch)))
@@ -180,17 +208,21 @@ class Replicates(Tally):
         # error may not fall faster than is possible, nor vanish while the values differ.
         recent = [(level, error) for level, error in self._errors.items() if 8 * level >= size]
         self.error = np.max(
-            [error * (level / size) ** BEST_RATE for level, error in recent], axis=0
+            [error * (level / size) ** LUCKY_RATE for level, error in recent], axis=0
         )
         agree = self.varies & (errors[-1] <= 8 * self.integrand.precision * self.mass)
         # A table has bins too rare to have been hit, and a point in one may weigh nothing.
-        one_point = np.where(agree, self.greatest, 0 if self.plan.flat else self.mass)
+        one_point = np.where(
+            agree,
+            self.greatest,
+            self.integrand.jumps * self._volume if self.plan.flat else self.mass,
+        )
         self.error = np.maximum(self.error, one_point / self.count)
 
     def rate(self) -> float:
         levels = list(self._errors)[-5:]
-        first, last = (self._errors[levels[end]] / self.mass for end in (0, -1))
-        fall = np.log(np.nansum(first) / np.nansum(last)) / np.log(levels[-1] / levels[0])
+        first, last = ((self._errors[levels[end]] / (self.mass + 1e-320)).sum() for end in (0, -1))
+        fall = np.log(first / last) / np.log(levels[-1] / levels[0])
         return min(max(float(fall), 0.5), BEST_RATE) if math.isfinite(fall) else 0.5
 
     def sample(self) -> Batch:

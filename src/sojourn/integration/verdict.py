@@ -15,11 +15,6 @@ from sojourn.support.text import listing
 LEAST_JUDGED = 100
 
 
-def diverges(run: Run, tolerance: np.ndarray) -> bool:
-    """Whether more than the tolerance lies as close to an end as floats can get."""
-    return bool((run.stranded().sum() * run.mass > np.maximum(tolerance, run.error / 4)).any())
-
-
 def judge(run: Run, tolerance: Tolerance, scarce: bool, quiet: bool) -> Estimate:
     """With `quiet`, a missed tolerance is no cause for a warning: the user fixed the effort."""
     doubts = list(_doubts(run, tolerance(run)))
@@ -27,7 +22,10 @@ def judge(run: Run, tolerance: Tolerance, scarce: bool, quiet: bool) -> Estimate
     if doubts or (problems and not quiet):
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=4)
     shape = run.integrand.shape or ()
-    value, error = run.value, np.where(run.mass > 0, run.error, np.inf)
+    value, error = (
+        run.value,
+        np.where((run.mass > 0) & ~run.diverges(tolerance(run)), run.error, np.inf),
+    )
     return Estimate(
         value=value.reshape(shape) if shape else float(value[0]),
         error=error.reshape(shape) if shape else float(error[0]),
@@ -61,7 +59,7 @@ def _doubts(run: Run, tolerance: np.ndarray) -> Iterator[str]:
             f"Every value was zero{_for(run, zero)}, so a narrow peak may have been missed. "
             "If there is one, narrow the bounds around it."
         )
-    if diverges(run, tolerance):
+    if run.diverges(tolerance).any():
         stranded = run.stranded()
         axis, end = np.unravel_index(stranded.argmax(), stranded.shape)
         yield (
