@@ -15,10 +15,11 @@ from scipy import sparse
 from scipy.special import gammaln, softmax
 
 import sojourn as sj
-from sojourn.topics.chain import Chain, Plan
+from sojourn.topics.chain import MOST_DENSE, Chain, Plan
 from sojourn.topics.corpus import Corpus
 from sojourn.topics.priors import Priors
 from sojourn.topics.text import bags, files
+from sojourn.topics.vectors import padded
 
 ROOT = Path(__file__).parents[1]
 TEXT = Path(os.environ.get("SOJOURN_DATA", ROOT.parent / "shared" / "data")) / "text"
@@ -172,7 +173,11 @@ def bytes_a_token(counts, topics: int) -> float:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     documents, words = counts.shape
-    return (peak - topics * (4 * documents + (4 + 8 + 8) * words)) / counts.sum()
+    width = padded(topics)
+    by_word = 4 * width * words
+    if topics > MOST_DENSE:  # lists of topics and counts
+        by_word = (2 + 4) * padded(np.minimum(counts.sum(axis=0), width) + 1).sum()
+    return (peak - 4 * width * documents - by_word - 8 * topics * words) / counts.sum()
 
 
 def memory(options) -> None:
@@ -203,6 +208,23 @@ def quality(options) -> None:
             row(name, label, f"{seconds:.1f}", *scores)
 
 
+def loses_a_topic(seed: int, **options) -> bool:
+    """Whether a fit to 400 documents from 10 known topics has no match for one of them."""
+    random = np.random.default_rng(seed)
+    truth = random.dirichlet(np.full(500, 0.05), 10)
+    counts = random.multinomial(80, random.dirichlet(np.full(10, 0.1), 400) @ truth)
+    found = sj.LDA(random_state=seed, progress=False, **options).fit(counts).components_
+    distances = abs(truth[:, None] - found / found.sum(axis=1, keepdims=True)).sum(axis=2) / 2
+    return distances.min(axis=1).max() > 0.25  # a match is near 0.07, and a merged topic near 0.5
+
+
+def modes(_) -> None:
+    row("priors", "runs that lose a topic, of 40", header=True)
+    true = {"doc_topic_prior": 0.1, "topic_word_prior": 0.05}
+    for name, options in ("learned", {}), ("fixed at the true values", true):
+        row(name, sum(loses_a_topic(seed, **options) for seed in range(40)))
+
+
 def launch(_) -> None:
     row("file", "seconds from launch to topics", header=True)
     for name in (
@@ -216,7 +238,9 @@ def launch(_) -> None:
         row(Path(name).name, f"{time.perf_counter() - began:.1f}")
 
 
-FIGURES = {figure.__name__: figure for figure in (exact, rate, scale, memory, quality, launch)}
+FIGURES = {
+    figure.__name__: figure for figure in (exact, rate, scale, memory, quality, modes, launch)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.topics", description=__doc__)

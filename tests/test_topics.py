@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sojourn as sj
-from benchmarks.topics import bytes_a_token
+from benchmarks.topics import bytes_a_token, loses_a_topic
 from sojourn.topics import storage
 from sojourn.topics.chain import Chain
 
@@ -84,6 +84,11 @@ def test_it_recovers_topics_priors_and_shares(fitted):
     assert np.corrcoef(fitted.transform(counts)[:, match].ravel(), shares.ravel())[0, 1] > 0.95
     assert fitted.components_.sum() == pytest.approx(70_000 + 250 * fitted.topic_word_prior_)
     assert len(fitted.log_likelihood_) == fitted.n_iter_ == 300
+
+
+def test_the_defaults_seldom_lose_a_topic():
+    """One run in 40 does. With priors that are learned from the first sweeps, one in two."""
+    assert sum(map(loses_a_topic, range(8))) <= 1
 
 
 def test_given_priors_stay_as_given():
@@ -243,6 +248,8 @@ def test_limits():
         quick(10**6).fit([[1, 1]])
     with pytest.raises(sj.LimitError, match="GB"):
         quick(60_000).fit(sparse.eye_array(2, 10**7))
+    with pytest.raises(sj.LimitError, match="fewer documents"):
+        quick(60_000, max_iter=1).fit([[1, 1]]).transform(sparse.eye_array(5 * 10**6, 2))
 
 
 def test_a_failed_fit_leaves_the_model_whole():

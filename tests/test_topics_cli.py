@@ -98,6 +98,11 @@ def test_a_folder_gives_the_same_result(result, command):
     assert "also an input" in command("folder -o folder/00.txt")[2]
 
 
+def test_words_that_a_topic_never_held_are_not_shown(result):
+    found = result(f"plain.txt {QUICK} --sweeps 200")[0]
+    assert sorted(sorted(t["words"]) for t in found["topics"]) == sorted(map(sorted, THEMES))
+
+
 def test_documents_are_named_by_their_line(result):
     assert [row[0] for row in result(f"windows.txt {QUICK}")[1][1:4]] == ["1", "3", "5"]
 
@@ -139,6 +144,7 @@ def test_ctrl_c_writes_the_results_so_far(command, monkeypatch):
     [
         ("Don\u2019t see https://a.org/x or me@b.org: MP3s, 3rd", ["don", "mp3s", "or", "see"]),
         ("_New_York_ ﬁne STRAßE co\xadop", ["coop", "fine", "new_york", "straße"]),
+        ("<em>Caf&eacute;</em><br />tea&nbsp;&amp; milk", ["café", "milk", "tea"]),
         ("हिन्दी भाषा, Привет", ["привет", "भाषा", "हिन्दी"]),
         ("我们在2005年研究自然语言。", ["我们", "研究", "自然语言"]),
     ],
@@ -179,6 +185,7 @@ def test_chinese_without_jieba_names_the_extra(command, monkeypatch):
         ("x.txt.gz", gzip.compress(b"caf\xe9"), "", ": x.txt.gz is not UTF-8"),
         ("x.txt.gz", gzip.compress(b"apple pear")[:-9], "", "damaged"),
         ("x.csv", b"a,b\ncat dog,pear plum\n", "", "--column"),
+        ("x.csv", b"no header is above this\ncat dog\n", "", "reads like a document"),
         ("x.csv", b"id,Text\n1,cat\n", "--column text", "Did you mean 'Text'"),
         ("x.txt", b"1\n2\n1\n1 2 -3\n", "", "count -3 of word 2 in document 1 is negative"),
         ("x.txt", b"1\n2\n1\n1 2 0.5\n", "", "fractional"),

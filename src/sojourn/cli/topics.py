@@ -61,6 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     _require_options(options)
+    from sojourn.topics.inputs import require_room_for_shares
     from sojourn.topics.text import loading, report, summary
 
     def note(text: str) -> None:
@@ -70,6 +71,7 @@ def run(options: argparse.Namespace) -> int:
     model = _model(options)
     reading = loading.Reading(*(getattr(options, name) for name in loading.Reading._fields))
     documents = loading.load(options.corpus, reading, getattr(model, "vocabulary_", None), note)
+    require_room_for_shares(len(documents.names), model.n_components)
     training, held_out = _split(documents.counts, options.holdout)
     status = GOOD
     if options.model is None or options.sweeps is not None:

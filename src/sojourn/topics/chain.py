@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.topics import priors as dirichlet
-from sojourn.topics.corpus import PIECE, Corpus
+from sojourn.topics.corpus import Corpus
 from sojourn.topics.dense import DenseTables
 from sojourn.topics.draws import Smoothing, add_tokens
 from sojourn.topics.layout import Layout
@@ -18,9 +18,11 @@ from sojourn.topics.vectors import LANES, aligned_zeros, padded
 # The dense sweep costs in proportion to the topics, and the sparse one hardly does. They meet here.
 MOST_DENSE = 320
 # The sparse sweep reads a full row of topics for each outer row, which this few tokens don't repay.
-SHORT_DOCUMENT = 30
+SHORT_DOCUMENT = 20
 # A smaller block takes less time to sweep than to hand to a thread.
 LEAST_BLOCK = 2**14
+# NumPy is given this many tokens at a time, as it widens them to 8 bytes each.
+RUN = 2**15
 
 
 class Plan(NamedTuple):
@@ -46,8 +48,8 @@ class Chain:
         kind = SparseTables if plan.sparse else DenseTables
         self._tables = kind(self._layout, self.tokens, width)
         self._totals = np.zeros(width, np.int32)
-        for first in range(0, len(topics), PIECE):
-            self._totals += np.bincount(topics[first : first + PIECE], minlength=width)
+        for first in range(0, len(topics), RUN):
+            self._totals += np.bincount(topics[first : first + RUN], minlength=width)
         self._own_totals = [aligned_zeros(width, np.int32) for _ in range(plan.threads)]
         self._work = [aligned_zeros((2, width + LANES), np.float32) for _ in range(plan.threads)]
         lengths, repeats = np.unique(corpus.lengths, return_counts=True)
@@ -81,17 +83,17 @@ class Chain:
         )
         self._adopt(new, state)
 
-    def topics(self) -> np.ndarray:
+    def topics(self, out: np.ndarray | None = None) -> np.ndarray:
         """The topic of each token, in the corpus's order."""
-        return self._layout.restore(self.tokens)
+        out = np.empty_like(self.tokens.topics) if out is None else out
+        return self._layout.restore(self.tokens, out)
 
     def add_word_counts(self, sums: np.ndarray) -> None:
-        """Adds to a table of words by topics, whose rows are in the order that `by_word` undoes."""
-        _, words = self._layout.oriented(self.tokens.outer, self.tokens.inner)
-        add_tokens(sums, words, self.tokens.topics)
-
-    def by_word(self, sums: np.ndarray) -> np.ndarray:
-        return sums[self._layout.words.labels]
+        """Adds the present counts to a table of words by topics."""
+        _, labels = self._layout.oriented(self.tokens.outer, self.tokens.inner)
+        for first in range(0, len(labels), RUN):
+            words = self._layout.words.members.take(labels[first : first + RUN])
+            add_tokens(sums, words, self.tokens.topics[first : first + RUN])
 
     def _statistics(self) -> Statistics:
         tokens = len(self.tokens.topics)

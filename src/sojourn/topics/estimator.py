@@ -17,9 +17,6 @@ from sojourn.topics import folding, inputs, quality, storage, training
 from sojourn.topics.corpus import Corpus
 from sojourn.topics.priors import Priors
 
-# Learned priors start at alpha = 1 / topics, but smooth enough to let tokens move as topics form.
-LEAST_FIRST_ALPHA, FIRST_BETA = 0.01, 0.1
-
 
 class NotFittedError(SojournError, exceptions.NotFittedError):
     """The model has not been trained."""
@@ -93,14 +90,14 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         warm = self.warm_start and self.__sklearn_is_fitted__()
         inputs.require_topics(self.n_components)
         require_whole("max_iter", self.max_iter, optional=False)
-        priors, seed = self._first_priors(warm), inputs.seed_of(self.random_state)
+        seed, threads = inputs.seed_of(self.random_state), inputs.threads_of(self.n_jobs)
         learned = self.doc_topic_prior is None, self.topic_word_prior is None
-        threads = inputs.threads_of(self.n_jobs)
 
         corpus = self._matching(X) if warm else inputs.corpus_of(self, X, reset=True)
         if not corpus.tokens:
             raise DataError("The corpus is empty: every count is zero.")
-        training.require_room(corpus, len(priors.alpha))
+        priors = self._first_priors(corpus, warm)
+        inputs.require_room_to_train(corpus, len(priors.alpha))
         if vocabulary is None:
             vocabulary = self.vocabulary_ if warm else getattr(self, "feature_names_in_", None)
         names = None if vocabulary is None else inputs.words_of(vocabulary, corpus.words)
@@ -109,9 +106,9 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         same = warm and (fingerprint, corpus.tokens) == (self.fingerprint_, len(self.assignments_))
         earlier = self.log_likelihood_ if same else np.empty(0)
         random = np.random.default_rng([seed, len(earlier)])
-        start = self.assignments_ if same else self._first_topics(corpus, random, warm)
+        start = self.assignments_.copy() if same else self._first_topics(corpus, random, warm)
         settings = training.Settings(
-            int(self.max_iter), len(earlier), *learned, threads, self.progress
+            int(self.max_iter), warm, len(earlier), *learned, threads, self.progress
         )
         with training.deferred_interrupt() as stop:
             counts, (alpha, beta), topics, trace = training.train(
@@ -127,6 +124,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """Each document's topic shares. Words that training never saw are left out."""
         corpus = self._matching(X)
+        inputs.require_room_for_shares(corpus.documents, len(self.components_))
         shares = np.empty((corpus.documents, len(self.components_)))
         for folded in self._fold_in(corpus):
             shares[folded.piece.documents] = folded.shares
@@ -189,9 +187,9 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._n_features_out, self.n_features_in_ = fitted.components.shape
         self.n_iter_ = len(fitted.log_likelihood)
 
-    def _first_priors(self, warm: bool) -> Priors:
+    def _first_priors(self, corpus: Corpus, warm: bool) -> Priors:
         count = int(self.n_components)
-        alpha, beta = np.full(count, max(1 / count, LEAST_FIRST_ALPHA)), FIRST_BETA
+        alpha, beta = training.smooth_priors(corpus, count)
         if warm:
             alpha, beta = self.doc_topic_prior_, self.topic_word_prior_
             if len(alpha) != count:

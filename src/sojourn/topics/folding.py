@@ -28,7 +28,7 @@ from sojourn.topics.vectors import (
 )
 
 # The error of a share falls with the number of draws, so a short document gets more sweeps.
-DRAWS, LEAST_SWEEPS, MOST_SWEEPS = 4000, 24, 200
+DRAWS, LEAST_SWEEPS, MOST_SWEEPS = 4000, 24, 120
 # The same for every model, so that all are judged on the same tokens.
 SPLIT_KEY = np.uint64(1)
 

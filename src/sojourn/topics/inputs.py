@@ -9,12 +9,17 @@ from sklearn.utils.validation import validate_data
 
 from sojourn.support.cores import available_cores
 from sojourn.support.errors import DataError, LimitError, OptionError
+from sojourn.support.limits import most_stored_bytes
 from sojourn.support.options import require_whole
+from sojourn.topics.chain import plan_for
 from sojourn.topics.corpus import Corpus
 from sojourn.topics.priors import LEAST_PRIOR, MOST_PRIOR
+from sojourn.topics.vectors import padded
 
 MOST_TOPICS = 65_000
 """A token's topic is kept in 16 bits."""
+# A count takes 4 bytes, and the average of a word's takes 8 more.
+BYTES = {"token": 16, "document cell": 4, "word cell": 12, "share": 8}
 KEPT_TYPES = [np.float64, np.float32, np.bool_, *map(np.dtype, np.typecodes["AllInteger"])]
 
 
@@ -40,6 +45,33 @@ def require_topics(count: Any) -> None:
     require_whole("n_components", count, optional=False)
     if count > MOST_TOPICS:
         raise LimitError(f"{count:,} topics is past the limit of {MOST_TOPICS:,}. Ask for fewer.")
+
+
+def require_room_to_train(corpus: Corpus, topics: int) -> None:
+    row = BYTES["word cell"] * corpus.words
+    if not plan_for(corpus, topics, 1).by_word:
+        row += BYTES["document cell"] * corpus.documents
+    _require_room(
+        BYTES["token"] * corpus.tokens + padded(topics) * row,
+        f"{topics:,} topics on {corpus.documents:,} documents and {corpus.words:,} words",
+        "Use fewer topics, drop rare words, or use a sample of the documents.",
+    )
+
+
+def require_room_for_shares(documents: int, topics: int) -> None:
+    _require_room(
+        BYTES["share"] * documents * topics,
+        f"The shares of {topics:,} topics in {documents:,} documents",
+        "Take fewer documents at a time.",
+    )
+
+
+def _require_room(needed: int, subject: str, advice: str) -> None:
+    if needed > (limit := most_stored_bytes()):
+        raise LimitError(
+            f"{subject} would take {needed / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f} GB "
+            f"(half of this machine's memory). {advice}"
+        )
 
 
 def prior_of(name: str, value: Any, size: int | None = None) -> np.ndarray:

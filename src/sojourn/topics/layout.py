@@ -7,6 +7,7 @@ neighbouring tokens come from different documents.
 """
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,17 +20,22 @@ BATCH = 16
 # Prime to BATCH. It parts neighbouring stripes, which may lie in one long document.
 STRIPE_STEP = 7
 
+T = TypeVar("T")
+
 
 class Side:
-    """Documents or words, renumbered so that each group is a range with a like share of tokens."""
+    """Documents or words, renumbered so that each group is a range with a like share of tokens.
+
+    `labels` has the new number of each, and `members` the old one.
+    """
 
     def __init__(self, tokens: np.ndarray, groups: int) -> None:
         ranked = np.argsort(-tokens, kind="stable")
         dealt = [ranked[group::groups] for group in range(groups)]
-        order, sizes = np.concatenate(dealt), [len(members) for members in dealt]
-        self.size, self.tokens = len(tokens), tokens[order]
+        self.members, sizes = np.concatenate(dealt).astype(np.uint32), list(map(len, dealt))
+        self.size, self.tokens = len(tokens), tokens[self.members]
         self.labels = np.empty(self.size, np.uint32)
-        self.labels[order] = np.arange(self.size)
+        self.labels[self.members] = np.arange(self.size)
         self.group_of = np.repeat(np.arange(groups, dtype=np.uint32), sizes)
         self.firsts = np.cumsum([0, *sizes[:-1]])
 
@@ -49,7 +55,7 @@ class Layout:
         corners = np.add.outer(np.arange(groups) * self.outer.size, self.outer.firsts)
         self.starts = np.append(firsts[corners], corpus.tokens).astype(np.int64)
 
-    def oriented(self, first, second):  # type: ignore[no-untyped-def]
+    def oriented(self, first: T, second: T) -> tuple[T, T]:
         """Turns (documents', words') into (outer, inner), and back."""
         return (second, first) if self._by_word else (first, second)
 
@@ -62,9 +68,8 @@ class Layout:
             tokens.topics[places] = topics[piece.tokens]
         return tokens
 
-    def restore(self, tokens: Tokens) -> np.ndarray:
-        """The tokens' topics, in the corpus's order."""
-        topics = np.empty_like(tokens.topics)
+    def restore(self, tokens: Tokens, topics: np.ndarray) -> np.ndarray:
+        """Fills `topics` with the tokens' own, in the corpus's order."""
         for piece, _, _, places in self._places():
             topics[piece.tokens] = tokens.topics[places]
         return topics

@@ -9,27 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.support.errors import LimitError
-from sojourn.support.limits import most_stored_bytes
 from sojourn.support.progress import Progress
 from sojourn.topics.chain import MOST_DENSE, Chain, plan_for
 from sojourn.topics.corpus import Corpus
 from sojourn.topics.priors import Priors
-from sojourn.topics.vectors import padded
 
 # For the sparse sweep, a word's tokens start in this many random topics: the lists are then short
 # from the first, and the likelihood rises sooner. With few topics it would only lead astray.
 FIRST_TOPICS = 16
-# Learning the priors costs a tenth of a sweep or less; early and often gave the best perplexity.
+# Priors that are to be learned first stay smooth, for this share of the sweeps or this many. Sharp
+# ones would hold the first arrangement, which often has two topics merged and another split.
+SMOOTH_SHARE, MOST_SMOOTH_SWEEPS = 0.2, 100
+# Smooth is an alpha that sums to this share of a mean document, up to a limit, and this beta.
+SMOOTH_ALPHA_SHARE, MOST_SMOOTH_ALPHA, SMOOTH_BETA = 0.25, 2.0, 0.1
+# Learning the priors costs about a tenth of a sweep.
 LEARN_EVERY = 5
 # Neighbouring sweeps are much alike, so about this many are averaged, at least this far apart.
 AVERAGED, LEAST_SPACING = 50, 3
-# At the peak: 4 bytes a count, and for words two tables of averages at 8.
-BYTES = {"token": 16, "document cell": 4, "word cell": 20}
 
 
 class Settings(NamedTuple):
     sweeps: int
+    warm: bool
     earlier_sweeps: int
     learn_alpha: bool
     learn_beta: bool
@@ -45,18 +46,10 @@ class Trained(NamedTuple):
     log_likelihood: list[float]
 
 
-def require_room(corpus: Corpus, topics: int) -> None:
-    row = BYTES["word cell"] * corpus.words
-    if not plan_for(corpus, topics, 1).by_word:
-        row += BYTES["document cell"] * corpus.documents
-    needed = BYTES["token"] * corpus.tokens + padded(topics) * row
-    if needed > (limit := most_stored_bytes()):
-        raise LimitError(
-            f"{topics:,} topics on {corpus.documents:,} documents, {corpus.words:,} words and "
-            f"{corpus.tokens:,} tokens would take {needed / 1e9:,.1f} GB, and the limit is "
-            f"{limit / 1e9:,.1f} GB (half of this machine's memory). Use fewer topics, drop rare "
-            "words, or use a sample of the documents."
-        )
+def smooth_priors(corpus: Corpus, count: int) -> Priors:
+    length = corpus.tokens / np.count_nonzero(corpus.lengths)
+    alpha = min(SMOOTH_ALPHA_SHARE * length / count, MOST_SMOOTH_ALPHA)
+    return Priors(np.full(count, alpha), SMOOTH_BETA)
 
 
 def random_topics(corpus: Corpus, count: int, random: np.random.Generator) -> np.ndarray:
@@ -77,11 +70,12 @@ def train(
     random: np.random.Generator,
     stop: threading.Event,
 ) -> Trained:
-    """Sweeps from the topics in `start`, and averages over the later half of the sweeps."""
+    """Sweeps on from the topics in `start`, which it overwrites, and averages the later half."""
     sweeps, count = settings.sweeps, len(priors.alpha)
     plan = plan_for(corpus, count, settings.threads)
     sums, averaged = np.zeros((corpus.words, count)), 0
     spacing = max(sweeps // (2 * AVERAGED), LEAST_SPACING)
+    smooth_sweeps = 0 if settings.warm else min(SMOOTH_SHARE * sweeps, MOST_SMOOTH_SWEEPS)
     trace: list[float] = []
     with ThreadPoolExecutor(plan.threads) as pool, Progress(settings.progress) as bar:
         bar.show(lambda: ("Sweeps", 0, sweeps))
@@ -90,7 +84,7 @@ def train(
             key = random.integers(2**64, dtype=np.uint64)
             chain.sweep(key, pool.map if plan.threads > 1 else map)
             done = len(trace) + 1
-            due = (settings.earlier_sweeps + done) % LEARN_EVERY == 0
+            due = done >= smooth_sweeps and (settings.earlier_sweeps + done) % LEARN_EVERY == 0
             if due and (settings.learn_alpha or settings.learn_beta):
                 chain.learn(settings.learn_alpha, settings.learn_beta)
             if 2 * done > sweeps and (sweeps - done) % spacing == 0:
@@ -101,7 +95,7 @@ def train(
     if not averaged:
         chain.add_word_counts(sums)
     sums /= max(averaged, 1)
-    return Trained(chain.by_word(sums).T, chain.priors, chain.topics(), trace)
+    return Trained(sums.T, chain.priors, chain.topics(out=start), trace)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 from sojourn.support.errors import DataError, FileError, OptionError
@@ -20,6 +21,8 @@ from sojourn.support.text import count, listing, suggestion
 TEXT_ENDING = re.compile(r"(\.(txt|text|md|rst|\d+))?", re.IGNORECASE)
 # A column with this share of a table's letters is plainly the one that holds the documents.
 MAIN_COLUMN = 2 / 3
+# In words. A longer header may be the first document, which would then be lost.
+LONGEST_NAME = 3
 # Python's own limit is 131,072 characters, which a document can pass.
 LONGEST_CELL = 2**31 - 1
 
@@ -103,12 +106,23 @@ def from_table(path: Path, column: str | None, id_column: str | None, note: Note
         return rows[header.index(name)].tolist()
 
     if column is None:
-        letters = [sum(map(str.isalpha, "".join(rows[key].iloc[:LOOKED_AT]))) for key in rows]
-        if max(letters) < MAIN_COLUMN * sum(letters):
-            raise OptionError(
-                f"Say with --column which column of {path} holds the documents. "
-                f"Its columns are {listing([repr(name) for name in header], 12)}."
-            )
-        column = header[letters.index(max(letters))]
-        note(f"The documents are the column {column[:60]!r}, below that header.")
+        column = _main_column(path, header, rows)
+        note(f"The documents are the column {column!r}.")
     return Texts(range(1, len(rows) + 1) if id_column is None else cells(id_column), cells(column))
+
+
+def _main_column(path: Path, header: list[str], rows: Any) -> str:
+    letters = [sum(map(str.isalpha, "".join(rows[key].iloc[:LOOKED_AT]))) for key in rows]
+    name = header[letters.index(max(letters))]
+    if len(name.split()) > LONGEST_NAME:
+        raise OptionError(
+            f"The header of {path} seems to be {shorten(name, 60)!r}, which reads like a document. "
+            "If it is the column's name, give it with --column. If not, put the name on the first "
+            "line and leave no blank lines, or read each line as a document with --format lines."
+        )
+    if max(letters) < MAIN_COLUMN * sum(letters):
+        raise OptionError(
+            f"Say with --column which column of {path} holds the documents. "
+            f"Its columns are {listing([repr(name) for name in header], 12)}."
+        )
+    return name

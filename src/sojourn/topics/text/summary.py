@@ -26,7 +26,13 @@ def summarise(
 ) -> dict[str, Any]:
     lengths = documents.counts.sum(axis=1)
     sizes, coherence = lengths @ shares / lengths.sum(), model.coherence(documents.counts)
-    tops = top_columns(model.components_, top)
+    # A word that a topic never held would only fill up its list. An unused topic keeps one.
+    tops = [
+        columns[: max(1, np.count_nonzero(counts[columns] > model.topic_word_prior_))]
+        for counts, columns in zip(
+            model.components_, top_columns(model.components_, top), strict=True
+        )
+    ]
     candidates = top_columns(shares.T, SPARE * TYPICAL)
     topics = [
         {

@@ -1,5 +1,6 @@
 """From text to counts of words."""
 
+import html
 import logging
 import re
 import unicodedata
@@ -24,12 +25,18 @@ LEAST_STOP_SHARE = 0.1
 # Below this share of the characters, Chinese is a stray quotation, and jieba is not asked for.
 LEAST_CHINESE_SHARE = 0.01
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f]")
-ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+", re.ASCII)
+NOT_WORDS = re.compile(
+    r"(?:https?://|www\.)[!-~]+"
+    r"|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+"
+    r"|</?(?:br|div|em|h\d|img|li|ol|span|strong|td|tr|ul)\b|\b(?:class|href|src|style)=",
+    re.ASCII,
+)
+"""Web and mail addresses, and the commonest remains of HTML."""
 JOINERS = "\u200c\u200d"
 
 
 def normal(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).lower().replace("\xad", "")
+    return unicodedata.normalize("NFKC", html.unescape(text)).lower().replace("\xad", "")
 
 
 def tokenise(source: Texts, shortest: int) -> Documents:
@@ -41,7 +48,7 @@ def tokenise(source: Texts, shortest: int) -> Documents:
     cut = _segmenter(stretches, in_documents.sum(axis=0))
 
     def words(stretch: str) -> Iterable[str]:
-        found = [stretch] if stretch.isalpha() else runs(ADDRESS.sub(" ", stretch))
+        found = [stretch] if stretch.isalpha() else runs(NOT_WORDS.sub(" ", stretch))
         if cut is not None:
             found = [part for run in found for part in (cut(run) if HAN.search(run) else [run])]
         bare = (run.strip("_") for run in found)
