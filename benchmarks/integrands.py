@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -99,8 +100,8 @@ def peaks(centres, sd):
     return Case(f, size, float(_normal_mass(centres, sd).prod(axis=1).sum()))
 
 
-def narrow_peak(size, sd=0.01):
-    return peaks(np.random.default_rng(size).uniform(0.3, 0.7, (1, size)), sd)
+def narrow_peak(size, sd=0.01, draw=0):
+    return peaks(np.random.default_rng(size + 100 * draw).uniform(0.3, 0.7, (1, size)), sd)
 
 
 def diagonal_peaks(size, sd=0.05):
@@ -119,11 +120,21 @@ def diagonal_ridge(size, sd=0.03):
     return Case(f, size, math.sqrt(size) * (2 * np.pi * sd**2) ** ((size - 1) / 2) * along)
 
 
-SIZES = (2, 5, 10, 20)
-CASES = (
-    {f"{family}/{size}": genz(family, size) for family in GENZ for size in SIZES}
-    | {f"steep_{family}/8": genz(family, 8, difficulty=3) for family in GENZ}
-    | {f"narrow_peak/{size}": narrow_peak(size) for size in (2, 4, 8)}
-    | {f"diagonal_peaks/{size}": diagonal_peaks(size) for size in (2, 4, 8)}
-    | {f"diagonal_ridge/{size}": diagonal_ridge(size) for size in (2, 4, 8)}
-)
+def cases(draw=0):
+    """`draw` seeds the coefficients and the places of the peaks."""
+    usual = {
+        f"{name}/{size}": genz(name, size, 1, draw) for name in GENZ for size in (2, 5, 10, 20)
+    }
+    # At three times the frequency the integral all but cancels, and one run takes minutes.
+    steep = {
+        f"steep_{name}/8": genz(name, 8, 1.5 if name == "oscillatory" else 3, draw) for name in GENZ
+    }
+    shapes = (partial(narrow_peak, draw=draw), diagonal_peaks, diagonal_ridge)
+    names = ("narrow_peak", "diagonal_peaks", "diagonal_ridge")
+    pairs = zip(names, shapes, strict=True)
+    return (
+        usual | steep | {f"{name}/{size}": make(size) for name, make in pairs for size in (2, 4, 8)}
+    )
+
+
+CASES = cases()

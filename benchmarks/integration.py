@@ -23,11 +23,11 @@ from scipy.stats import gmean, qmc
 from threadpoolctl import threadpool_limits
 
 import sojourn as sj
-from benchmarks.integrands import CASES
+from benchmarks import integrands
 
 STORE = Path(__file__).parents[1] / "build" / "benchmarks" / "integration_peers.json"
 TIGHT, LOOSE, MINUTE = 1e-4, 1e-3, 60
-# qmc_quad holds all the points of an estimate at once. Past this many numbers it takes more estimates.
+# qmc_quad holds an estimate's points at once. Past this many numbers it takes more estimates.
 MOST_NUMBERS = 2**25
 LAUNCHES = {
     "sojourn": "import sojourn as sj; print(sj.integrate(lambda x: x.prod(1), [(0, 1)] * 4))",
@@ -129,7 +129,7 @@ def peers(cases, options):
             # A setting that is already slower than another's finished run cannot be the best.
             if (last := found[label]["rungs"][-1])[1] <= TIGHT:
                 longest = min(longest, 1.5 * last[2])
-        STORE.write_text(json.dumps(stored() | {name: found}))
+        STORE.write_text(json.dumps(stored() | {f"{name} {options.draw}": found}))
         last = {label: "{:,} {:.1e} {:.4f} s".format(*e["rungs"][-1]) for label, e in found.items()}
         print(name, last, flush=True)
 
@@ -141,7 +141,7 @@ def speed(cases, options):
         "| Integrand | Tolerance | sojourn, ms | Best peer | Its ms | Ratio |\n" + "|---" * 6 + "|"
     )
     for name, case in cases.items():
-        found = stored()[name]
+        found = stored()[f"{name} {options.draw}"]
         tolerance = tolerance_for(found)
         rungs = {label: best_rung(entry["rungs"], tolerance) for label, entry in found.items()}
         label = min(rungs, key=lambda label: rungs[label][1] * rungs[label][2])
@@ -201,11 +201,13 @@ def main():
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--seconds", type=float, default=1, help="a peer's ladder ends past this")
+    parser.add_argument("--draw", type=int, default=0, help="another set of coefficients")
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--rtol", type=float, default=LOOSE, help="for coverage")
     parser.add_argument("--method", default="auto", help="for coverage")
     options = parser.parse_args()
-    cases = {name: case for name, case in CASES.items() if re.search(options.pattern, name)}
+    drawn = integrands.cases(options.draw)
+    cases = {name: case for name, case in drawn.items() if re.search(options.pattern, name)}
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for part in [parts[options.part]] if options.part else parts.values():

@@ -40,11 +40,15 @@ FIRST_WITNESSES, WITNESSES = 256, 128
 
 
 class Adapter:
-    """With `eager`, a grid is tried however little work remains."""
+    """With `eager`, a grid is tried however little work remains.
+
+    `unfinished` means that the budget ended before a sign of peaks had been followed up.
+    """
 
     def __init__(self, integrand: Integrand, net: Net, base: Plan, eager: bool) -> None:
         self.integrand, self.net, self.base, self.eager = integrand, net, base, eager
         self.witnesses: list[Witnesses] = []
+        self.unfinished = False
         self.search = Search(integrand, base, net.rng)
 
     def improve(self, run: PlannedRun, tolerance: Callable[[Run], np.ndarray]) -> None:
@@ -64,11 +68,13 @@ class Adapter:
         scanning = interaction < (FAR_FROM_A_PRODUCT if promising else NEARLY_A_PRODUCT)
         if not (scanning or (promising and self._worth(3))):
             return
+        self.unfinished = alarmed
         run.testify(FIRST_WITNESSES)
         self.search.for_values(self._survey, self._look)
         if scanning and not run.plan.peaks:
             self._try_scan(run)
         if self.best.diverges(tolerance(self.best)).any():
+            self.unfinished = False
             return  # any other plan would only hide it
         if promising:
             self._try_the_rest(alarmed)
@@ -105,6 +111,7 @@ class Adapter:
         mixing = self.base.axes.size <= MOST_COORDINATES
         if mixing and (alarmed or self._worth(PEAKS)):
             found = self._try_peaks()
+        self.unfinished = False
         if not (found and _relative_error(found) < _relative_error(start) / 10):
             self._follow(learn.reshaped, start)
         if mixing:
@@ -118,7 +125,7 @@ class Adapter:
         if found is None:
             return None
         plan, target, tops = found
-        self._steps += len(plan.peaks)
+        self._steps += len(plan.peaks) * (1 + self.base.axes.size**2 // 50)
         overlooked = any(tops.missed_by(tally).any() for tally in self.best.tallies)
         if not (len(plan.peaks) > 1 or overlooked or self._alarmed(self.best) or self._worth(2)):
             return None
@@ -196,6 +203,7 @@ class Adapter:
         needed = best.needed(tolerance, max(best.rate() if best.plan.flat else 0, min(hope, 1.4)))
         if (best.heavy | (best.error > UNRESOLVED * best.mass)).any():
             needed = max(needed, LONG_SHOT * OVERHEAD)
+        needed = min(needed, self.integrand.most_evaluations)
         least = max(best.least_count(tolerance), best.count)
         spent = self.integrand.evaluations - self._began + self._steps * OVERHEAD
         return (needed - least) * best.plan.cost > PAYBACK * (spent + steps * OVERHEAD + self._size)

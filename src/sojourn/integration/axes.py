@@ -24,7 +24,8 @@ Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 def read_bounds(bounds: Any) -> "Axes":
     try:
-        pairs = [bounds] if np.ndim(bounds[0]) == 0 else bounds
+        pairs = list(bounds)
+        pairs = [pairs] if np.ndim(pairs[0]) == 0 else pairs
         ends = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in pairs]
         low, high = np.array(ends, float).reshape(len(ends), 2).T
     except (TypeError, ValueError, LookupError):

@@ -27,7 +27,7 @@ HOPELESS_POINTS = 2**22
 # The plan is reviewed each time that the evaluations have grown so many times over.
 REVIEW_GROWTH, ALARM_GROWTH = 4, 2
 # The share of `samples` that may go into choosing a plan.
-LEARNING_SHARE = 0.4
+LEARNING_SHARE = 0.7
 # NumPy copies broadcast operands whose rows are shorter than its buffer, at twice the cost.
 BUFFER = 256
 
@@ -74,8 +74,7 @@ def solve(
         with suppress(Spent):
             job.spend() if options.samples else job.converge()
         run = job.salvage()
-        scarce = job.adapter is not None and job.adapter.search.scarce
-        return verdict.judge(run, options.tolerance, scarce, quiet=options.samples is not None)
+        return verdict.judge(run, options.tolerance, job.adapter, options.samples is not None)
 
 
 class _Job:
@@ -119,27 +118,32 @@ class _Job:
         self.runs = [*self.runs[-1:], run]
         return run.start(count)
 
+    def _look_along_diagonal(self, run: Run) -> None:
+        if isinstance(run, PlannedRun) and run.plan.flat and self.room > LEAST_POINTS / 2:
+            diagonal = run.look_along_diagonal()
+            if self.adapter:
+                self.adapter.search.leads.append(diagonal)
+
     def spend(self) -> None:
         """Learn from a part of the evaluations, then give the rest to one run."""
         plan, total = self.base, self.options.budget
-        if self.adapter and total >= 2 * LEAST_POINTS:
-            self.integrand.most_evaluations = LEARNING_SHARE * total
+        if self.adapter and total > LEAST_POINTS:
+            self.integrand.most_evaluations = learning = int(LEARNING_SHARE * total)
 
             def reachable(run: Run) -> np.ndarray:
                 return run.error * (run.count / total) ** run.rate()
 
-            run = self._start(plan, min(1 << (total // 16).bit_length() - 1, 4 * LEAST_POINTS))
+            run = self._start(plan, min(1 << (total // 6).bit_length() - 1, 4 * LEAST_POINTS))
+            self._look_along_diagonal(run)
             with suppress(Spent):
                 self.adapter.improve(run, reachable)
-            plan, self.integrand.most_evaluations = self.adapter.best.plan, total
-        # Some is left to look behind any NaN far out, which takes evaluations too.
-        spare = 0 if self.base.axes.bounded else self.room // 64 * (self.options.method != "plain")
-        self._start(plan, int(self.room - spare))
+            plan = self.adapter.best.plan
+            self.integrand.most_evaluations += total - learning
+        self._start(plan, int(self.room))
 
     def converge(self) -> None:
-        if self.base.flat and self.options.method != "plain" and self.room > 2 * LEAST_POINTS:
-            self.integrand.look_for_jumps(self.rng)
         run = self._start(self.base, int(min(LEAST_POINTS, self.room)))
+        self._look_along_diagonal(run)
         tolerance, reviewed = self.options.tolerance, 0
         while True:
             good = self._good(run)

@@ -22,7 +22,6 @@ FIRST_BATCH, FIRST_TIMED_BATCH = 512, 16
 BATCH_SHARE_OF_TIME = 0.05
 # Steps towards the origin from a NaN. They must not jump the gap between underflow and overflow.
 RETREAT, MOST_RETREATS = 0.8, 200
-DIAGONAL_POINTS = 128
 
 
 class Spent(Exception):
@@ -85,7 +84,6 @@ class Integrand:
         self.precision = float(np.finfo(float).eps)
         self.evaluations = 0
         self.overflowed = False
-        self.jumps = np.zeros(1)
         self.batch = FIRST_BATCH
         self._fixed_shapes = False
         self.limit(math.inf, None, Progress(False))
@@ -117,12 +115,6 @@ class Integrand:
             values[:, bad] = self._overflow_as_zero(again()[:, bad], values[:, bad])
         return values
 
-    def look_for_jumps(self, rng: np.random.Generator) -> None:
-        """Along the diagonal of the box, which crosses every plane that is square to an axis."""
-        shares = (np.arange(DIAGONAL_POINTS) + rng.random()) / DIAGONAL_POINTS
-        steps = np.abs(np.diff(self.probe(self.axes.low + self.axes.width * shares)))
-        self.jumps = (steps[:, 1:-1] - steps[:, :-2] - steps[:, 2:]).max(axis=1, initial=0)
-
     def probe(self, x: np.ndarray) -> np.ndarray:
         """Values that only guide the search. It aims at poles and bounds, so NaN is no fault."""
         starts = range(0, x.shape[1], self.batch)
@@ -130,10 +122,10 @@ class Integrand:
         values[~np.isfinite(values)] = 0
         return values
 
-    def unchecked(self, x: np.ndarray) -> np.ndarray:
+    def unchecked(self, x: np.ndarray, timed: bool = True) -> np.ndarray:
         count, began = x.shape[-1], time.monotonic()
         if self.evaluations and (
-            began > self.deadline or self.evaluations + count > self.most_evaluations
+            (timed and began > self.deadline) or self.evaluations + count > self.most_evaluations
         ):
             raise Spent
         # JAX compiles for each shape, which takes longer than most integrals.
@@ -148,7 +140,7 @@ class Integrand:
         elif values.shape[1:] != self.shape:
             raise ModelError(
                 f"{self.name} returned shape {self.shape} for each point, and later "
-                f"{values.shape[1:]}. Mixing x of shape (n, 1) with a column of shape (n,) does this."
+                f"{values.shape[1:]}. Mixing shapes (n, 1) and (n,) does this: write x[:, 0]."
             )
         self.evaluations += count
         if self._seconds and not self._fixed_shapes:
@@ -181,16 +173,17 @@ class Integrand:
                 break
             inner = np.where(axes.closed, x, axes.origin + RETREAT * (inner - axes.origin))
             found = np.full(values.shape, np.nan)
-            found[:, columns] = self.unchecked(inner[:, columns])
+            self.most_evaluations += int(columns.sum())
+            found[:, columns] = self.unchecked(inner[:, columns], timed=False)
             faults = open_question & (np.abs(found) > 0)
             open_question &= np.isnan(found)
         if (faults := faults if faults.any() else open_question).any():
             column, component = np.argwhere(faults.T)[0]
             point = self.prepare(x.T[column : column + 1])[0]
-            where = f" for {self.component(component)}" if self.shape else ""
+            where = f" for {self.component(component)}" if len(values) > 1 else ""
             raise ModelError(
-                f"{self.name} returned {values[component, column]}{where} at x = {describe(point)}. "
-                "It must be finite there; return 0 for points that should not count."
+                f"{self.name} returned {values[component, column]}{where} at "
+                f"x = {describe(point)}. Return 0 for points that should not count."
             )
         self.overflowed = True
         return np.nan_to_num(values)

@@ -13,6 +13,8 @@ from sojourn.integration.plan import MOST_PEAKS, Peak
 MOST_COORDINATES = 40
 # Climbs that may end on a known peak, or on nothing, before the search stops.
 PATIENCE = 3
+# Points within this many of a peak's standard deviations of each other count as one place.
+NEARBY = 2
 # A climb starts this small, against the region, so that it stays with the peak that it is on.
 FIRST_RADIUS = 1e-3
 MOST_STEPS, MOST_GROWTH, SLOPE_POINTS = 24, 6, 32
@@ -53,8 +55,12 @@ def find_peaks(
         peak = climb(target, start, rng)
         if peak is None or any(_same(peak, other) for other in peaks):
             failures += 1
+            if peak:
+                untried &= np.square(peak.to_y(x) - peak.to_y(start)).sum(axis=0) > NEARBY**2
             continue
         peaks.append(peak)
+        untried &= logs > peak.log_density(x) + 1
+        strays = strays[untried[strays]]
         strays = strays[_beyond_a_valley(target, peak.centre, x[:, strays], logs[strays])]
     return peaks
 
@@ -72,9 +78,9 @@ def _too_high(peaks: list[Peak], x: np.ndarray, logs: np.ndarray, among: np.ndar
 
 
 def _same(peak: Peak, other: Peak) -> bool:
-    """Within two standard deviations by the measure of each."""
+    """Nearby, by the measure of each, and of about one width."""
     distances = [np.square(a.to_y(b.centre)).sum() for a, b in ((peak, other), (other, peak))]
-    return max(distances) < 4
+    return max(distances) < NEARBY**2 and abs(peak.log_volume - other.log_volume) < len(peak.centre)
 
 
 def _beyond_a_valley(
@@ -114,9 +120,9 @@ def climb(target: Target, centre: np.ndarray, rng: np.random.Generator) -> Peak 
         slope, curvature = _quadratic(y, logs[seen] - logs.max())
         step, fitted, settled = _newton(axes, matrix, slope, curvature)
         steepest = matrix @ slope[:, None] / (np.abs(slope).max() + 1e-300)
-        lines = axes.clip(centre + np.hstack([step * STRIDES, steepest * STRIDES]))
         variation = np.ptp(logs[seen])
-        x, logs = np.hstack([x, lines]), np.concatenate([logs, target(lines)])
+        tops = [_first_top(target, centre, height, way) for way in (step, steepest)]
+        x, logs = np.hstack([x, *(top for top, _ in tops)]), np.append(logs, [h for _, h in tops])
         if (gain := logs.max() - height) > 0:
             centre, height = x[:, [logs.argmax()]], logs.max()
         if settled and gain < 0.5:
@@ -136,6 +142,17 @@ def climb(target: Target, centre: np.ndarray, rng: np.random.Generator) -> Peak 
     ratios = target(x) - peak.log_density(x)
     ratios = ratios[np.isfinite(ratios)]
     return replace(peak, log_mass=float(np.median(ratios))) if ratios.size else None
+
+
+def _first_top(
+    target: Target, start: np.ndarray, height: float, step: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Along a line. A higher top beyond a valley belongs to another peak."""
+    x = target.axes.clip(start + step * STRIDES)
+    logs = target(x)
+    fallen = logs < np.maximum(np.maximum.accumulate(logs), height) - WALK_DIP
+    best = np.where(np.logical_or.accumulate(fallen), -np.inf, logs).argmax()
+    return x[:, [best]], logs[best]
 
 
 def along_principal_axes(peak: Peak) -> Peak:

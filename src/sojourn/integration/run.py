@@ -19,6 +19,9 @@ LEAST_LENGTH = 32
 LEAST_SHARE = 1 / 32
 # Sums of floats are good to about this many roundings.
 ROUNDINGS = 4
+DIAGONAL_POINTS = 128
+# A value there of this many times any that the run has met is a sign of a peak.
+TOWERING = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Run:
     def __init__(self, tallies: Sequence[Tally]) -> None:
         self.tallies = tallies
         self.integrand = tallies[0].integrand
+        self._jumps = self._tops = np.zeros(1)
 
     @property
     def count(self) -> int:
@@ -44,11 +48,17 @@ class Run:
         self.mass = reduce(np.add, [tally.mass for tally in self.tallies])
         self.missed = self._missed()
         rounding = ROUNDINGS * self.integrand.precision * self.mass
-        parts = [rounding, self.missed, *(tally.error for tally in self.tallies)]
+        parts = [
+            rounding,
+            self.missed,
+            self._jumps / self.count,
+            *(tally.error for tally in self.tallies),
+        ]
         self.error = reduce(np.hypot, parts)
         self._tails = [tally.tails(self.error) for tally in self.tallies]
         self.heavy = reduce(np.logical_or, [heavy for heavy, _ in self._tails])
         self.spiked = any(spike.any() for _, spike in self._tails)
+        self.spiked |= bool((self._tops > TOWERING * self.tallies[0].greatest).any())
 
     def _missed(self) -> np.ndarray:
         return np.zeros(len(self.mass))
@@ -117,6 +127,22 @@ class PlannedRun(Run):
         for tally in self.tallies:
             tally.keeping = False
         return self
+
+    def look_along_diagonal(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of a box. It meets the middle, two corners, and every jump that is square to an axis.
+
+        All replicates can miss the same sliver beside such a jump, so the error allows for a point
+        on the wrong side. Returns the points and their values.
+        """
+        axes, shares = self.plan.axes, np.arange(DIAGONAL_POINTS) + self.rng.random()
+        x = axes.low + axes.width * (shares / DIAGONAL_POINTS)
+        values = self.integrand.probe(x)
+        weighted = values * axes.width.prod()
+        steps = np.abs(np.diff(weighted))
+        self._jumps = (steps[:, 1:-1] - steps[:, :-2] - steps[:, 2:]).max(axis=1, initial=0)
+        self._tops = np.abs(weighted).max(axis=1)
+        self.sum_up()
+        return x, values
 
     def grow(self, tolerance: np.ndarray, room: float) -> bool:
         """Double the piece that has the most variance for each of its points."""

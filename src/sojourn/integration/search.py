@@ -23,19 +23,22 @@ BROAD = 0.7
 
 
 class Search:
-    """`leads` are points, with their values, where a rarely seen component is not zero."""
+    """`leads` are points, with their values, that a survey may lack: rare hits, and probes."""
 
     def __init__(self, integrand: Integrand, base: Plan, rng: np.random.Generator) -> None:
         self.integrand, self.base, self.rng = integrand, base, rng
         self.leads: list[tuple[np.ndarray, np.ndarray]] = []
         self.heights = np.zeros(1)
-        self.scarce = False
+        self.scarce = self._done = False
 
     def for_values(self, survey: PlannedRun, another: Callable[[int], PlannedRun]) -> None:
         """Once only, and only if some component is nearly always zero."""
         hits = np.count_nonzero(survey.tallies[0].sample().values, axis=1)
-        if self.leads or hits.min() >= ENOUGH_HITS:
+        if self._done or hits.min() >= ENOUGH_HITS:
             return
+        self._done = True
+        for _, values in self.leads:
+            self.heights = np.maximum(self.heights, np.abs(values).max(axis=1))
         room = self.integrand.most_evaluations - self.integrand.evaluations
         stop, sought = self.integrand.evaluations + min(MOST_SEARCHED, room / 2), hits >= 0
         while True:

@@ -156,7 +156,6 @@ class Replicates(Tally):
         self.plan, self.piece, self.replicates = plan, piece, replicates
         self.kept: list[Batch] = []
         self.keeping = True
-        self._volume = plan.axes.width.prod()
         self.records: deque[Batch] = deque(maxlen=RUNNER_UP)
         self._net, self._masks = net, net.masks(replicates)
         self._sums = np.zeros((1, replicates))
@@ -215,7 +214,7 @@ class Replicates(Tally):
         one_point = np.where(
             agree,
             self.greatest,
-            self.integrand.jumps * self._volume if self.plan.flat else self.mass,
+            0 if self.plan.flat else self.mass,
         )
         self.error = np.maximum(self.error, one_point / self.count)
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sojourn.integration.adapt import Adapter
 from sojourn.integration.integrand import Integrand, checked
-from sojourn.integration.run import Run, Tolerance
+from sojourn.integration.run import PlannedRun, Run, Tolerance
 from sojourn.support.errors import ConvergenceWarning
 from sojourn.support.estimate import Estimate
 from sojourn.support.text import listing
@@ -15,9 +16,11 @@ from sojourn.support.text import listing
 LEAST_JUDGED = 100
 
 
-def judge(run: Run, tolerance: Tolerance, scarce: bool, quiet: bool) -> Estimate:
+def judge(run: Run, tolerance: Tolerance, adapter: Adapter | None, quiet: bool) -> Estimate:
     """With `quiet`, a missed tolerance is no cause for a warning: the user fixed the effort."""
     doubts = list(_doubts(run, tolerance(run)))
+    if adapter and adapter.unfinished and isinstance(run, PlannedRun) and run.plan.learned:
+        doubts.append("The budget ended before the search for peaks did. Allow more samples.")
     problems = doubts + list(_imprecision(run, tolerance(run)))
     if doubts or (problems and not quiet):
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=4)
@@ -32,7 +35,7 @@ def judge(run: Run, tolerance: Tolerance, scarce: bool, quiet: bool) -> Estimate
         evaluations=run.integrand.evaluations,
         converged=not problems,
         problems=tuple(problems),
-        notes=tuple(_notes(run, scarce)),
+        notes=tuple(_notes(run, adapter is not None and adapter.search.scarce)),
     )
 
 

@@ -30,7 +30,7 @@ class Estimate:
     notes: tuple[str, ...] = ()
 
     def __float__(self) -> float:
-        return float(self.value)
+        return float(np.asarray(self.value).item())
 
     def __repr__(self) -> str:
         values, errors = np.broadcast_arrays(self.value, self.error)
@@ -54,5 +54,6 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.{FLOAT_DIGITS}g} +/- {error:g}"
     lead = math.floor(math.log10(max(abs(value), error)))
     last = max(math.floor(math.log10(error)) - 1, lead - FLOAT_DIGITS + 1)
-    shown = f"{value:.{max(-last, 0)}f}" if lead in PLAIN_EXPONENTS else f"{value:.{lead - last}e}"
-    return f"{shown} +/- {error:.2g}"
+    if lead in PLAIN_EXPONENTS:
+        return f"{value:.{max(-last, 0)}f} +/- {float(f'{error:.2g}'):g}"
+    return f"{value:.{lead - last}e} +/- {error:.2g}"
