@@ -6,22 +6,14 @@ from statistics import geometric_mean
 import numpy as np
 
 import sojourn as sj
-from benchmarks import accuracy, cold
+from benchmarks import accuracy, black_boxes, cold, discrete, modes
 from benchmarks.funnels import funnels
 from benchmarks.hierarchies import DEVELOPED_ON, HELD_OUT
 from benchmarks.measure import SCRATCH
 from benchmarks.posteriors import DATA, POSTERIORS
 from benchmarks.race import MOST_ESS, fastest_peer, measure
 from benchmarks.search import search_cost
-
-
-def table(*columns: str) -> None:
-    row(*columns)
-    print("|---" * len(columns) + "|")
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(f"{c:,.0f}" if isinstance(c, float) else str(c) for c in cells), "|")
+from benchmarks.timing import row, table
 
 
 def means(ratios: list[float]) -> str:
@@ -115,6 +107,9 @@ FIGURES = {
     "hierarchies": hierarchies,
     "search": search,
     "large": large,
+    "modes": lambda _: modes.report(),
+    "black-boxes": lambda _: black_boxes.report(),
+    "discrete": lambda _: discrete.report(),
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -48,7 +48,10 @@ def test_energy_fraction_of_an_autoregression():
 
 def made_up(x, **stats):
     shape = x.shape[:2]
-    stats = {name: np.zeros(shape, stat.type) for name, stat in (COMMON_STATS | hamiltonian.STATS).items()} | {
+    stats = {
+        name: np.zeros(shape, stat.type)
+        for name, stat in (COMMON_STATS | hamiltonian.STATS).items()
+    } | {
         "energy": RANDOM.normal(size=shape),
         **stats,
     }

@@ -29,9 +29,10 @@ def learn(monkeypatch):
 
     def sample(model, data=None, **options):
         fit = sj.sample(model, data, **{"seed": 1, "draws": 2000, **options})
-        point, families = runs[-1].chains[0].point, runs[-1].tuner.learner.families
-        tiles = jax.tree.map(jnp.asarray, runs[-1].stage.tuning.geometry.tiles)
-        z = jax.jit(tiles.pull_back)(Point(*point))
+        chain, families = runs[-1].chains[0], runs[-1].warmup.tuner.learner.families
+        point = Point(chain.position, chain.vector[-2], chain.vector[chain.size : 2 * chain.size])
+        tiles = jax.tree.map(jnp.asarray, runs[-1].stage.move.tuning.geometry.tiles)
+        z = jax.jit(tiles.pull_back)(point)
         np.testing.assert_allclose(jax.jit(tiles.push)(z.position), point.position, atol=1e-9)
         jacobian = jax.jit(jax.jacfwd(tiles.push))(z.position)
         assert z.log_density - point.log_density == pytest.approx(np.linalg.slogdet(jacobian)[1])

@@ -23,6 +23,7 @@ _EXPORTS = {
     "kernels.nuts": ["NUTS"],
     "kernels.hmc": ["HMC"],
     "run.sample": ["sample", "last_fit"],
+    "run.evidence": ["log_evidence"],
     "run.trajectory": ["trajectory"],
     "results.fit": ["Fit", "load"],
     "integration": ["integrate", "expectation", "importance_sample", "rejection_sample"],

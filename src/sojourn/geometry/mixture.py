@@ -28,7 +28,7 @@ class Mixture(NamedTuple):
     tables: Any
     """Log chances, by component, value and coordinate."""
 
-    def whitened(self, position: Array) -> Array:
+    def whitened(self, position: Array) -> Any:
         """For each component, the smooth coordinates in its own units."""
         return jax.vmap(Metric.whiten)(self.metrics, position[self.smooth] - self.centres)
 

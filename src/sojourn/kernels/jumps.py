@@ -68,7 +68,7 @@ def guided(key: Key, point: Point, tuning: Tuning, density: Density) -> tuple[Po
 
 
 def between(key: Key, point: Point, tuning: Tuning, density: Density) -> tuple[Point, Info]:
-    """Between modes. Half of the jumps renew nothing, which in many dimensions is all that works."""
+    """Between modes. Half of the jumps renew nothing, which alone works in many dimensions."""
 
     def propose(key: Key, position: Array, _: Array) -> tuple[Array, Array]:
         return jump(key, position, tuning.mixture, jnp.round(uniform(key, 5)))

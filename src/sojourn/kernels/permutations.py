@@ -1,4 +1,4 @@
-"""Moves for permutations: swap two items, reverse the stretch between them, or shift one past it."""
+"""Moves for permutations: swap two items, reverse what lies between, or shift one past it."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -73,5 +73,5 @@ def gamma(key: Key, shape: Any) -> Array:
         bound = noise**2 / 2 + excess * (1 - cube + jnp.log(cube))
         return state[0] + 1, jnp.where(jnp.log(uniform(own, 1)) < bound, excess * cube, 0)
 
-    value = lax.while_loop(lambda state: state[1] == 0, attempt, (0, jnp.zeros(())))[1]
+    value = lax.while_loop(lambda state: state[1] == 0, attempt, (jnp.array(0), jnp.zeros(())))[1]
     return value * uniform(key, 0) ** (1 / shape)

@@ -7,12 +7,13 @@ neighbours try to swap by turns, so a replica keeps its direction along the ladd
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.nn import logsumexp
 
 from sojourn.geometry.base import Point
 from sojourn.geometry.mixture import Mixture
@@ -22,6 +23,7 @@ from sojourn.kernels.gibbs import require_kernel
 from sojourn.kernels.hastings import require_function
 from sojourn.kernels.randomness import Key, fork, gamma, normal, pick, uniform
 from sojourn.model.density import Density
+from sojourn.model.layout import Layout
 from sojourn.spaces.discrete import Permutation
 from sojourn.support.options import require_whole
 
@@ -31,22 +33,27 @@ UNSEEN, RISING, FALLING = range(3)
 
 @pytree
 class FittedReference:
-    """A mixture of one component, and uniform over permutations. It is drawn from directly."""
+    """A mixture, and uniform over permutations. It is drawn from directly."""
 
     mixture: Mixture
 
     def level(self, position: Array, density: Density) -> Array:
-        orders = (b.shape for b in density.layout.blocks if isinstance(b.space, Permutation))
-        log_orders = sum(math.prod(shape[:-1]) * math.lgamma(shape[-1] + 1) for shape in orders)
-        return self.mixture.levels(position)[0] - log_orders
+        return self.log_density(position, density.layout)
 
-    def draw(self, key: Key, density: Density) -> Array:
-        mixture, size = self.mixture, density.layout.size
+    def log_density(self, position: Array, layout: Layout) -> Array:
+        orders = (b.shape for b in layout.blocks if isinstance(b.space, Permutation))
+        log_orders = sum(math.prod(shape[:-1]) * math.lgamma(shape[-1] + 1) for shape in orders)
+        return logsumexp(self.mixture.levels(position)) - log_orders
+
+    def draw(self, key: Key, layout: Layout) -> Array:
+        mixture, size = self.mixture, layout.size
         variance = mixture.freedom / 2 / gamma(fork(key, 0), mixture.freedom / 2)
         whitened = jnp.sqrt(variance) * normal(fork(key, 1), len(mixture.smooth))
         shares = uniform(fork(key, 2), jnp.arange(size))
-        position = mixture.placed(shares - 0.5, 0, whitened, pick(fork(key, 3), mixture.tables[0]))
-        for block in density.layout.blocks:
+        component = pick(fork(key, 4), mixture.log_weights)
+        ranks = pick(fork(key, 3), mixture.tables[component])
+        position = mixture.placed(shares - 0.5, component, whitened, ranks)
+        for block in layout.blocks:
             if isinstance(block.space, Permutation):
                 order = jnp.argsort(shares[block.span].reshape(block.shape))
                 position = position.at[block.span].set(order.ravel())
@@ -61,6 +68,14 @@ class GivenReference:
 
     def level(self, position: Array, density: Density) -> Array:
         return density.on_spaces(density.helpers[self.helper], position)
+
+
+class _Rung(NamedTuple):
+    key: Key
+    move: Move
+    power: Array
+    position: Array
+    memory: Array
 
 
 @pytree
@@ -96,12 +111,10 @@ class Ladder(Move):
         others, memories, ways = jnp.split(memory, [(rungs - 1) * size, len(memory) - rungs])
         positions = jnp.append(others, point.position).reshape(rungs, size)
         keys = fork(fork(key, 0), jnp.arange(rungs))
-        each = keys, self.local, self.powers, positions, memories.reshape(rungs, -1)
-        bottom = self._bottom(*jax.tree.map(lambda a: a[0], each), density, clock)
-        rest = lax.map(
-            lambda rung: self._rung(*rung, density, clock), jax.tree.map(lambda a: a[1:], each)
-        )
-        *rest, infos = rest
+        each = _Rung(keys, self.local, self.powers, positions, memories.reshape(rungs, -1))
+        bottom = self._bottom(jax.tree.map(lambda a: a[0], each), density, clock)
+        higher = jax.tree.map(lambda a: a[1:], each)
+        *rest, infos = lax.map(lambda rung: self._rung(rung, density, clock), higher)
         positions, memories, rows, ratios, levels = (
             jnp.concatenate([one[None], many]) for one, many in zip(bottom, rest, strict=True)
         )
@@ -122,10 +135,10 @@ class Ladder(Move):
         info = Info(dict(stats, round_trips=trips), nan_at, jnp.append(rows, ratios))
         return point, jnp.concatenate([positions[:-1].ravel(), memories.ravel(), ways]), info
 
-    def _rung(
-        self, key: Key, move: Move, power: Array, position: Array, memory: Array,
-        density: Density, clock: Array,
-    ) -> tuple[Any, ...]:  # fmt: skip
+    def _rung(self, rung: _Rung, density: Density, clock: Array) -> tuple[Any, ...]:
+        """Its new position, memory and row, the log ratio and the target there, and its info."""
+        key, move, power, position, memory = rung
+
         def tempered(position: Array) -> Array:
             base = jnp.where(power < 1, (1 - power) * self.reference.level(position, density), 0)
             return base + power * density.of_whole(position)
@@ -139,13 +152,11 @@ class Ladder(Move):
         row = move.row(point, info)
         return point.position, memory, row, level - base, level, Info(info.stats, info.nan_at, None)
 
-    def _bottom(
-        self, key: Key, move: Move, _: Array, position: Array, memory: Array,
-        density: Density, clock: Array,
-    ) -> tuple[Array, ...]:  # fmt: skip
+    def _bottom(self, rung: _Rung, density: Density, clock: Array) -> tuple[Array, ...]:
+        key, move, _, position, memory = rung
         if isinstance(self.reference, FittedReference):
             position, row = (
-                self.reference.draw(key, density),
+                self.reference.draw(key, density.layout),
                 jnp.zeros(move.row_size(len(position))),
             )
         else:
@@ -161,7 +172,7 @@ class Ladder(Move):
         pairs = np.arange(len(ratios) - 1)
         log_chances = -jnp.diff(self.powers) * jnp.diff(ratios)
         swapped = (pairs % 2 == clock % 2) & (jnp.log(uniform(key, pairs)) < log_chances)
-        return np.arange(len(ratios)) + jnp.pad(swapped, (0, 1)) - jnp.pad(swapped, (1, 0))
+        return jnp.arange(len(ratios)) + jnp.pad(swapped, (0, 1)) - jnp.pad(swapped, (1, 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,7 @@ class HostFunction:
             for p, e in zip(parts, expected, strict=True)
         ):
             raise ModelError(f"{self.role} must return the same names and shapes at every point.")
-        return np.concatenate([np.ravel(part) for part in parts] or [[]], dtype=float)
+        return np.concatenate([np.zeros(0), *map(np.ravel, parts)], dtype=float)
 
 
 @dataclass(frozen=True)

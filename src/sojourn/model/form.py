@@ -36,9 +36,15 @@ class Form:
     def density(self, arrays: Sequence[Sequence[Array]]) -> Density:
         """The first trace as a log density over unconstrained coordinates, the rest as helpers."""
         first = known(Form(self.layout, self.traces[0]))
-        level, differentiated = (partial(one, arrays[0]) for one in _levels(first))
-        helpers = [partial(*pair) for pair in zip(self.traces[1:], arrays[1:], strict=True)]
-        return Density(self.layout, level, helpers, self.on_host, differentiated)
+        level, differentiated = _levels(first)
+        helpers = [partial(f, own) for f, own in zip(self.traces[1:], arrays[1:], strict=True)]
+        return Density(
+            self.layout,
+            partial(level, arrays[0]),
+            helpers,
+            self.on_host,
+            partial(differentiated, arrays[0]),
+        )
 
     def quantities(self, arrays: Sequence[Sequence[Array]], position: Array) -> list[Any]:
         """The parameters at `position`, followed by the result of each trace."""

@@ -95,7 +95,7 @@ class Layout:
         values, start = {}, 0
         for block in self.blocks:
             stop = start + math.prod(block.shape)
-            column = rows[..., start:stop].astype(block.space.dtype)
+            column: np.ndarray = rows[..., start:stop].astype(block.space.dtype)
             values[block.name], start = column.reshape(rows.shape[:-1] + block.shape), stop
         return values
 
@@ -110,7 +110,7 @@ class Layout:
         return np.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1)
 
     def relocate(self, position: Array, values: Mapping[str, Array]) -> Array:
-        """`position` with new values for some parameters; not finite if one is outside its space."""
+        """`position` with some new values; not finite where one is outside its space."""
         parts = []
         for block in self.blocks:
             part = position[block.span]

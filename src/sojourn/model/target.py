@@ -70,7 +70,7 @@ class Target:
         )
 
     def add_scalar(self, function: Callable[..., Any], role: str, leading: Leading) -> int:
-        """Bind a kernel's function that returns one number. The result is its place in `helpers`."""
+        """Bind a kernel's function that returns a number, and give its place in `helpers`."""
         self.helpers.append(self._scalar(function, role, leading))
         return len(self.helpers) - 1
 

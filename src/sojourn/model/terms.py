@@ -17,7 +17,12 @@ from jax.extend.core import JaxprEqn, Literal
 from sojourn.model import jaxprs
 
 # Counts become floats once they are weighted. These operations take them as they are.
-ARITHMETIC = {"add": lax.add, "sub": lax.sub, "mul": lax.mul, "neg": lax.neg}
+ARITHMETIC: dict[str, Callable[..., Array]] = {
+    "add": lax.add,
+    "sub": lax.sub,
+    "mul": lax.mul,
+    "neg": lax.neg,
+}
 RESHAPING = ("broadcast_in_dim", "reshape", "squeeze", "slice", "transpose")
 
 
@@ -73,7 +78,9 @@ def _apply(equation: JaxprEqn, values: list[Any], weights: Array | None) -> Any:
         floats = [v if name == "scatter-add" and i == 1 else 1.0 * v for i, v in enumerate(values)]
         floats[summed[0]] *= spread
         if name == "scatter-add":
-            return lax.scatter_add(*floats, params["dimension_numbers"], mode=params["mode"])
+            return lax.scatter_add(
+                floats[0], floats[1], floats[2], params["dimension_numbers"], mode=params["mode"]
+            )
         changes = {"preferred_element_type": None} if name == "dot_general" else {}
         return jaxprs.bind(equation, *floats, **changes)
     if any(
@@ -81,6 +88,9 @@ def _apply(equation: JaxprEqn, values: list[Any], weights: Array | None) -> Any:
     ):
         if name in ARITHMETIC:
             return ARITHMETIC[name](*(jnp.asarray(value, float) for value in values))
+        if name == "dot_general":
+            floats = [jnp.asarray(value, float) for value in values]
+            return jaxprs.bind(equation, *floats, preferred_element_type=None)
         if name not in (*RESHAPING, "convert_element_type"):
             values = [jnp.asarray(v).astype(kind) for v, kind in zip(values, types, strict=True)]
     if name == "while":  # it has no reverse derivative

@@ -125,7 +125,8 @@ def _trace(
         def call(arrays: list[Any], values: list[Any], extra: list[Any]) -> Any:
             traced = dict(zip(places, arrays, strict=True))
             given = jax.tree.unflatten(tree, [traced.get(*item) for item in enumerate(leaves)])
-            named, first = dict(zip(names, values, strict=True)), []
+            named = dict(zip(names, values, strict=True))
+            first: list[Any] = []
             if leading is Leading.KEY:
                 first = [jax.random.wrap_key_data(extra[0], impl="threefry2x32")]
             elif leading is Leading.PAIR:

@@ -84,7 +84,7 @@ class Fit:
 
     @property
     def round_trips(self) -> int | None:
-        """Of a tempered run's replicas, from the reference to the target and back, in all chains."""
+        """Of a tempered run's replicas, from the reference to the target and back."""
         return int(self.stats["round_trips"].sum()) if "round_trips" in self.stats else None
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from sojourn.results.diagnostics import FEWEST_DRAWS, effective_size, energy_fraction
 from sojourn.results.record import Provenance
 from sojourn.results.table import Table
+from sojourn.support.limits import LARGEST_INTEGER
 from sojourn.support.text import count, listing
 
 # Below this E-BFMI, the energy itself must reach the target ESS.
@@ -94,7 +95,10 @@ def _names(table: Table, rows: np.ndarray, severity: np.ndarray | None = None) -
 
 def _improper(table: Table, stats: Mapping[str, np.ndarray], run: Provenance) -> Iterator[Finding]:
     columns, total = table.columns, stats["lp"].size
-    huge = table.is_parameter & ~(np.maximum(-columns["q5"], columns["q95"]) < ASTRONOMICAL)
+    limits = np.empty(len(table.is_parameter))
+    for name, draws in table.flat.items():
+        limits[table.spans[name]] = ASTRONOMICAL if draws.dtype.kind == "f" else LARGEST_INTEGER
+    huge = table.is_parameter & ~(np.maximum(-columns["q5"], columns["q95"]) <= limits)
     unmixed = ~(columns["ess_bulk"] > 0.02 * total)[table.is_parameter]
     if huge.any() or (run.runaway and unmixed.any()):
         names = _names(table, huge) if huge.any() else listing(run.runaway)
@@ -111,7 +115,7 @@ def _pathologies(
 ) -> Iterator[Finding]:
     columns, total = table.columns, stats["lp"].size
     nans = int(stats["met_nan"].sum())
-    if np.any(stats.get("nan")) or nans > FREQUENT_NAN * total:
+    if np.any(stats.get("nan", False)) or nans > FREQUENT_NAN * total:
         yield Finding(
             Kind.NAN,
             "NaNs",
@@ -125,11 +129,11 @@ def _pathologies(
             "NaNs",
             f"Some draws of {_names(table, broken)} are not finite. Check the derived function.",
         )
-    if np.any(impossible := stats.get("impossible")):
+    if impossible := int(np.sum(stats.get("impossible", 0))):
         yield Finding(
             Kind.NAN,
             "impossible draws",
-            f"In {np.sum(impossible):,} of {total:,} draws a Conditional gave a value that is "
+            f"In {impossible:,} of {total:,} draws a Conditional gave a value that is "
             "outside its space, or has no finite density. Check that it matches the model.",
         )
     if table.frozen.any():

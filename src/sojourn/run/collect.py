@@ -63,7 +63,7 @@ def collect(engine: Engine, run: Run | None, plan: Plan, record: Record) -> Fit:
     for column, values in _split(target, rows):
         groups[column.group][column.name], dims[column.group][column.name] = values, column.dims
     coords = {**target.coords, **{f"{name}_bis": labels for name, labels in target.coords.items()}}
-    provenance = _provenance(engine, run, plan, record, stats["met_nan"].any())
+    provenance = _provenance(engine, run, plan, record, bool(stats["met_nan"].any()))
     return Fit(groups["posterior"], stats, groups["log_likelihood"], dims, coords, provenance)
 
 

@@ -22,7 +22,7 @@ class OutOfTime(Exception):
 
 
 class Excursions:
-    """All their randomness comes from the run's keys and its iteration, so they can be done again."""
+    """Their randomness comes from the run's keys and iteration, so they can be done again."""
 
     def __init__(self, engine: Engine, run: Run) -> None:
         self.engine, self.probe, self.main = engine, engine.probe, run

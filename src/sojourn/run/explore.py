@@ -1,4 +1,4 @@
-"""Changing the kernel at the end of a warm-up, if there are other modes or tempering is asked for."""
+"""Changing the kernel after a warm-up, if there are other modes or tempering is asked for."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -52,7 +52,7 @@ class Explorer:
 
     def temper(self, run: Run) -> bool:
         plan, modes = self.plan, run.findings.modes
-        rungs = plan.tempered and plan.tempered.rungs
+        rungs = plan.tempered.rungs if plan.tempered else None
         build = partial(plan.tuner, copy=True)
         tuner = LadderTuner(
             self._setting(modes), Kinds.of(plan.layout), modes, build, plan.reference, rungs

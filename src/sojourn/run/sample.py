@@ -75,7 +75,7 @@ def sample(
     seed = secrets.randbits(32) if seed is None else int(seed)
     settings = Settings(kernel, chains, draws, warmup, target_ess, max_seconds, seed, check, search)
     _last, driver, target = None, None, Target(model, data, executor)
-    # A black box may keep state, so it is only ever called from one thread.
+    # A black box may keep state, so it gets one call at a time.
     threads = 1 if model.black_box else threads or available_cores()
     with (
         Progress(progress) as bar,
@@ -104,5 +104,5 @@ def sample(
 
 
 def last_fit() -> Fit | None:
-    """The result of the latest call of `sample`, also if Ctrl-C or a black box's error cut it short."""
+    """The result of the latest call of `sample`, also if Ctrl-C or an error cut it short."""
     return _last

@@ -36,10 +36,10 @@ class Search:
     def __init__(
         self, excursions: Excursions, build: Callable[[np.ndarray], Tuner], whole: Cloud, wide: bool
     ) -> None:
-        """`whole` is the run's latest draws, and `build` makes a tuner from a guess of the scale."""
+        """`whole` is the run's latest draws. `build` makes a tuner from a guess of the scale."""
         self.excursions, self.probe, self.build = excursions, excursions.probe, build
         self.places: list[Place] = []
-        """Those that have had a warm-up of their own, heaviest first. None if there was no cause."""
+        """Those that have had a warm-up of their own, if any has, heaviest first."""
         self.complete = True
         """False if the last round still found new modes."""
         if not (scouts := self._scouts([whole], wide)):

@@ -58,6 +58,10 @@ class Space(ABC):
         """The coordinates of a new value, keeping whatever part of `free` no value depends on."""
         return self.unconstrain(value)
 
+    def scatter(self, value: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Coordinates of `value`, with whatever part no value depends on drawn from its law."""
+        return self.unconstrain(value)
+
     def start(self, box: np.ndarray) -> np.ndarray:
         """Coordinates to start from, given random numbers around zero. Any batch axes lead."""
         return box

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from sojourn.spaces.base import START_RADIUS, Shape, ShapeLike, Size, Space
 from sojourn.spaces.elementwise import Bounded
 from sojourn.support.errors import ModelError
+from sojourn.support.limits import LARGEST_INTEGER
 
 LARGEST = 2**50
-"""Coordinates are floats, which past this have too few digits left for the part within a cell."""
+"""An open end stops here, past which a float has too few digits for the part within a cell."""
 FEW_VALUES = 32
 """An integer with at most this many values is drawn by enumerating them."""
 
@@ -31,14 +32,16 @@ class Integer(Bounded):
     ) -> None:
         super().__init__(low, high, shape)
         for bound in self.low, self.high:
-            if ((bound != np.round(bound)) | np.isfinite(bound) & (abs(bound) > LARGEST)).any():
+            if (
+                (bound != np.round(bound)) | np.isfinite(bound) & (abs(bound) > LARGEST_INTEGER)
+            ).any():
                 raise ModelError(
-                    f"Integer needs whole numbers of at most {LARGEST:.0e} in size, or None, as "
+                    f"Integer needs whole numbers of at most {LARGEST_INTEGER:.0e} in size, or None, as "
                     f"bounds; got {low!r} and {high!r}."
                 )
         if not ((self.low <= self.high) & (self.low < np.inf) & (self.high > -np.inf)).all():
             raise ModelError(f"Integer needs low <= high; got {low!r} and {high!r}.")
-        self.requirement = f"whole numbers from {low} to {high}".replace("None", "no limit")
+        self.requirement = f"whole numbers from {self.low} to {self.high}".replace(".0", "")
         self.first, self.last = np.maximum(self.low, -LARGEST), np.minimum(self.high, LARGEST)
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
@@ -53,6 +56,9 @@ class Integer(Bounded):
 
     def relocate(self, free: Array, value: Array) -> Array:
         return self.unconstrain(value) + (free - jnp.round(free))
+
+    def scatter(self, value: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return self.unconstrain(value) + random.uniform(-0.5, 0.5, value.shape)
 
     def start(self, box: np.ndarray) -> np.ndarray:
         share = (box / START_RADIUS + 1) / 2 % 1

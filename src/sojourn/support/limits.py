@@ -5,6 +5,8 @@ import psutil
 from sojourn.support.errors import LimitError
 
 DENSE_METRIC_DIMENSIONS = 4_000
+LARGEST_INTEGER = 1e14
+"""For a bound of an `Integer`. Draws past it are taken to be leaving for infinity."""
 # Draws may fill this share of the machine's memory; diagnostics and export need the rest.
 DRAWS_SHARE_OF_MEMORY = 0.5
 

@@ -99,7 +99,8 @@ class Plan:
             yield from self._discrete([b for b in blocks if isinstance(b.space, left)], own)
 
     def _gibbs(self, kernel: Gibbs, blocks: Sequence[Block]) -> Iterator[Update]:
-        known, named = [block.name for block in self.layout.blocks], set()
+        known = [block.name for block in self.layout.blocks]
+        named: set[str] = set()
         for key, inner in kernel.blocks.items():
             names = key if isinstance(key, tuple) else (key,)
             for name in names:

@@ -11,7 +11,7 @@ from sojourn.warmup.schedule import Schedule
 
 
 def staged(tuners: Sequence[Tuner], schedule: Schedule, final: bool) -> tuple[Move, np.ndarray]:
-    """The stacked move, and the memories by chain and copy. If one has changed its kernel, all do."""
+    """The stacked move, and the memories by chain and copy. If one changes kernel, all do."""
     moves, memories = zip(*(tuner.stage(schedule, final) for tuner in tuners), strict=True)
     if len(set(map(jax.tree.structure, moves))) > 1:
         for tuner in tuners:

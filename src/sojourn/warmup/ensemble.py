@@ -12,7 +12,7 @@ from sojourn.warmup.schedule import Schedule
 from sojourn.warmup.shape import Shape
 from sojourn.warmup.window import Pool, Window, drifting
 
-# In correlation times: between two draws of one walker, in an iteration of warm-up, and in all of it.
+# In correlation times: between two draws of one walker, in an iteration of warm-up, and in all.
 BETWEEN_TURNS, WARM_ITERATION, SETTLING = 1.5, 0.1, 5.0
 MOST_SWEEPS = 50
 STRAGGLING = 8.0

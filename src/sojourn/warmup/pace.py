@@ -68,6 +68,6 @@ def renewal(positions: np.ndarray, levels: np.ndarray) -> float:
 
 
 def paced(steps: int, renewed: float, most: int) -> int:
-    """The proposals for each draw that leave a correlation of about 1 / e, given what `steps` did."""
+    """The proposals a draw that leave a correlation of about 1 / e, given what `steps` did."""
     rate = -np.log1p(-np.clip(renewed, 0.3, 0.9))
     return int(np.clip(np.ceil(steps / rate - 0.2), 1, most))

@@ -111,7 +111,8 @@ class Probe:
             ones = np.ones_like(positions)
             return Summits(positions, 0 * ones, ones, rows[:, 0], ones[:, 0])
         self._spent[0] += int(rows[:, -1].sum()) * self.gradient_evaluations
-        return Summits(*np.split(rows[:, : 3 * size], 3, axis=1), rows[:, -2], rows[:, -1])
+        positions, gradients, variances = np.split(rows[:, : 3 * size], 3, axis=1)
+        return Summits(positions, gradients, variances, rows[:, -2], rows[:, -1])
 
     @contextmanager
     def tolerating(self, *errors: type[Exception]) -> Iterator[None]:

@@ -21,6 +21,8 @@ USUAL_TRIES, MOST_TRIES = 10, 2000
 SEARCH_OPERATIONS = 2e10
 """The search of an expensive model gives up sooner, at a few seconds' worth of arithmetic."""
 NEARBY_TRIES = 60
+MOST_AFTER_ERRORS = 100
+"""A black box that keeps raising an error more likely has a fault than a small support."""
 
 
 def given_positions(layout: Layout, init: Any, chains: int) -> np.ndarray:
@@ -96,7 +98,8 @@ class Starts:
     ) -> None:
         for attempt in range(most):
             chains = np.flatnonzero(~self._usable(self.found) & np.isnan(self.given).any(axis=1))
-            if not len(chains):
+            host = self.probe.target.host
+            if not len(chains) or (host and host.overlooked and attempt >= MOST_AFTER_ERRORS):
                 return
             found = self._climb(
                 chains, np.array([candidate(self.generators[c], attempt) for c in chains])
@@ -107,7 +110,7 @@ class Starts:
                 kept[chains[usable]] = new[usable]
 
     def _box(self, generator: np.random.Generator, radius: float) -> np.ndarray:
-        """A random point; far out, all on one side of zero as often as not, as supports tend to be."""
+        """A random point; far out, often all on one side of zero, as supports tend to be."""
         point = generator.uniform(-radius, radius, self.layout.size)
         one_sided = radius != START_RADIUS and generator.random() < 0.5
         return np.copysign(point, point[0]) if one_sided else point

@@ -83,11 +83,11 @@ def summits(
         # Symmetries of sign and of order are the commonest cause of modes. And the chains may be
         # in several already.
         centre = cloud.anchor[0]
-        starts = [-centre, _reordered(layout, centre, random)]
-        starts += list(cloud.positions[:, -1]) if probe.smooth.all() else []
+        first = [-centre, _reordered(layout, centre, random)]
+        first += list(cloud.positions[:, -1]) if probe.smooth.all() else []
         parts.append(
             np.vstack(
-                [*starts, dispersed(layout, cloud, max(count // len(known) // 2 - 1, 1), random)]
+                [*first, dispersed(layout, cloud, max(count // len(known) // 2 - 1, 1), random)]
             )
         )
     starts = np.vstack(parts)

@@ -11,7 +11,7 @@ VALLEY = 2.0
 """A drop in log density between two points, below the lower of them, that makes a valley."""
 ALONG = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 GAP = 2.5
-"""Clouds are apart if their centres are this many times the sum of their spreads from each other."""
+"""Clouds are apart if the gap between their centres is this many times the sum of their spreads."""
 DISCRETE_SPREAD = 0.25
 """The least for a discrete coordinate, about that of a uniform law over one value."""
 # A mode is negligible if it seems to hold under exp(-9) of another's mass, allowing for the error
@@ -66,7 +66,7 @@ class Cloud:
         return float(self.levels.mean() + np.log(np.maximum(self.spread, least_spread)).sum())
 
     def may_weigh_beside(self, others: Sequence["Cloud"]) -> bool:
-        """A short run may not yet have spread over its mode, so it gets the benefit of the doubt."""
+        """A short run may not have spread over its mode, so it gets the benefit of the doubt."""
         best = max(others, key=Cloud.rough_log_mass)
         return self.rough_log_mass(
             np.minimum(best.spread, DOUBT * self.spread)

@@ -18,7 +18,7 @@ FIRST_JUMPS, MOST_JUMPS = 3, 30
 WORKING = 0.1
 """Jumps must change the mode at least this often, relative to independent draws."""
 TELLING = 30
-"""Independent draws must be expected to change the mode this often for a window to show anything."""
+"""A window shows nothing unless independent draws would change the mode this often in it."""
 
 
 class JumpTuner(Tuner):

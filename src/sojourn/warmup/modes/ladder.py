@@ -102,7 +102,7 @@ class LadderTuner(Tuner):
             rungs = max(_count_for(barriers.sum()), rungs)
         even = rungs == len(self.powers) and refusals.max() < refusals.mean() + EVEN
         self._respace(barriers, rungs, even)
-        return even and np.mean(settled) > 0.7 and schedule.used >= SHORTEST
+        return bool(even and np.mean(settled) > 0.7 and schedule.used >= SHORTEST)
 
     def forget(self) -> None:
         for tuner in self.tuners:
@@ -127,7 +127,7 @@ class LadderTuner(Tuner):
             )
 
     def _refusals(self, ratios: np.ndarray) -> np.ndarray:
-        """Draws of the reference at which the target is zero are left out: no spacing helps them."""
+        """Draws of the reference where the target is zero are left out: no spacing helps."""
         log_chances = -np.diff(self.powers) * np.diff(ratios)
         possible = np.isfinite(log_chances)
         refused = np.where(possible, -np.expm1(np.minimum(log_chances, 0)), 0)
