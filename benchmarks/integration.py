@@ -149,9 +149,8 @@ def speed(cases, options):
         ours, theirs = [], []
         for seed in range(-1, options.seeds or 11):
             result, taken = timed(sj.integrate, case.f, case.bounds, rtol=tolerance, seed=seed + 1)
-            right = result.converged and abs(result.value - case.truth) < 4 * tolerance * abs(
-                case.truth
-            )
+            miss = abs(result.value / case.truth - 1)
+            right = result.converged and miss < 4 * tolerance
             ours.append(taken if right else np.inf)
             if len(theirs) < 2 or seconds < 0.2:
                 theirs.append(timed(PEERS[label], f, case.size, count, seed + 1)[1])
@@ -164,9 +163,7 @@ def speed(cases, options):
             f"| {'over ' * (short > 1)}{their_time * 1e3:,.1f} | {ratios[-1]:,.1f} |",
             flush=True,
         )
-    print(
-        f"\nGeometric mean {gmean(ratios):.1f}, median {np.median(ratios):.1f}, least {min(ratios):.2f}"
-    )
+    print(f"\nGeometric mean {gmean(ratios):.1f}, least {min(ratios):.2f}")
 
 
 def coverage(cases, options):
@@ -181,8 +178,8 @@ def coverage(cases, options):
         converged = np.array([result.converged for result in results])
         shares.append(np.mean((np.abs(z) < 2) & converged))
         print(
-            f"{name:24} covered {shares[-1]:.3f}  converged {converged.mean():.3f}  "
-            f"z: mean {z.mean():5.2f}  rms {np.sqrt(np.mean(z**2)):.2f}  most {np.abs(z).max():.1f}",
+            f"{name:24} covered {shares[-1]:.3f}  converged {converged.mean():.3f}  z: "
+            f"mean {z.mean():5.2f}  rms {np.sqrt(np.mean(z**2)):.2f}  most {np.abs(z).max():.1f}",
             flush=True,
         )
     print(f"Pooled {np.mean(shares):.3f}, least {min(shares):.3f}")

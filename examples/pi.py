@@ -22,8 +22,8 @@ def leibniz(terms):
     return 4 * np.sum((-1.0) ** k / (2 * k + 1))
 
 
-plain = [sj.integrate(inside, SQUARE, method="plain", samples=n, seed=1) for n in COUNTS]
-sobol = [sj.integrate(inside, SQUARE, method="qmc", samples=n, seed=1) for n in COUNTS]
+plain = [sj.integrate(inside, SQUARE, method="plain", samples=n, seed=n) for n in COUNTS]
+sobol = [sj.integrate(inside, SQUARE, method="qmc", samples=n, seed=n) for n in COUNTS]
 series = np.array([leibniz(n) for n in COUNTS])
 
 print(f"{'N':>9}  {'random points':>20}  {'Sobol points':>20}  {'Leibniz':>8}")

@@ -218,6 +218,11 @@ def test_mass_beyond_the_reach_of_floats_is_reported(f, bounds, end):
     assert refused(end, f, bounds).error == INF
 
 
+def test_a_divergent_component_spoils_no_other():
+    result = refused(r"mass for value\[1\] does", lambda x: x ** np.array([1, -1]), cube(1))
+    assert abs(result.value[0] - 0.5) < LIMIT * result.error[0] < 0.5
+
+
 @pytest.mark.parametrize("method", ["plain", "qmc"])
 @pytest.mark.parametrize("power", [-1, -0.8])
 def test_heavy_tails_fail_however_loose_the_tolerance(method, power):
@@ -375,6 +380,7 @@ def test_an_empty_region():
         (lambda x: x * x[:, 0], r"\(n, 1\)"),
         (lambda x: 1j * x[:, 0], "complex"),
         (lambda x: None, "array of numbers"),
+        (lambda x, y: x * y, "one array"),
         (3, "must be a function"),
     ],
 )
@@ -404,7 +410,9 @@ def test_bad_options(options, match):
         sj.integrate(**{"f": np.exp, "bounds": cube(1)} | options)
 
 
-def test_too_many_coordinates_for_sobol():
+def test_limits_of_size():
+    with pytest.raises(sj.LimitError, match="volume"):
+        sj.integrate(lambda x: x[:, 0], [(-10, 10)] * 300)
     with pytest.raises(sj.LimitError, match="plain"):
         sj.integrate(lambda x: x[:, 0], cube(30_000))
 

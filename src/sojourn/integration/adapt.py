@@ -23,6 +23,8 @@ LEAST_TRIAL, MOST_TRIAL = 2**11, 2**16
 OVERHEAD = 40_000
 # What the other steps cost, in those units; and the work at which even a long shot is worth trying.
 PEAKS, REFIT, LONG_SHOT = 8, 12, 100
+# A climb costs as much as a grid up to this many coordinates, and then grows as their square.
+QUICK_CLIMB = 7
 # A step is taken if the work that remains is this many times what learning will have cost.
 PAYBACK = 1.5
 # A sequence of steps goes on while each cuts the error to this share.
@@ -32,7 +34,7 @@ UNRESOLVED = 0.2
 # Shares of the points that carry the mass. Below the first, more peaks may lie between the points.
 # Above the second, no density can gain much unless it fits all but exactly.
 CONCENTRATED, EVEN = 0.02, 0.5
-# Shares of the variation that interactions make: a scanned grid fits all but exactly, or not at all.
+# Shares of the variation due to interactions: a scanned grid fits all but exactly, or not at all.
 NEARLY_A_PRODUCT, FAR_FROM_A_PRODUCT = 0.15, 0.5
 # Effective points for each coordinate, from which a density can be learned.
 LEARNING_POINTS = 15
@@ -62,22 +64,21 @@ class Adapter:
         if not (alarmed or self.eager or self._worth(1)):
             return
         promising = alarmed or self.eager or evenness < EVEN or self._worth(LONG_SHOT)
-        interaction = (
-            0 if alarmed or self.eager else learn.interaction(self._survey, self._target())
-        )
+        certain = alarmed or self.eager
+        interaction = 0 if certain else learn.interaction(self._survey, self._target())
         scanning = interaction < (FAR_FROM_A_PRODUCT if promising else NEARLY_A_PRODUCT)
         if not (scanning or (promising and self._worth(3))):
             return
         self.unfinished = alarmed
         run.testify(FIRST_WITNESSES)
         self.search.for_values(self._survey, self._look)
-        if scanning and not run.plan.peaks:
-            self._try_scan(run)
+        scanned = self._try_scan(run) if scanning and not run.plan.peaks else None
         if self.best.diverges(tolerance(self.best)).any():
             self.unfinished = False
             return  # any other plan would only hide it
         if promising:
-            self._try_the_rest(alarmed)
+            # A poor grid is still something to learn from, where the survey has hit nothing.
+            self._try_the_rest(self.best if self.best.mass.any() else scanned or run, alarmed)
 
     def _run(self, plan: Plan, count: int) -> PlannedRun:
         return PlannedRun(self.integrand, plan, self.net, self.witnesses).start(count)
@@ -95,19 +96,18 @@ class Adapter:
         return effective_count(survey.importance(weighted)) / weighted.shape[1]
 
     def _alarmed(self, run: PlannedRun) -> bool:
-        return run.spiked or bool(
-            (run.heavy | (run.mass == 0) | (run.missed > run.error / 2)).any()
-        )
+        doubtful = run.heavy | (run.mass == 0) | (run.missed > run.error / 2)
+        return run.spiked or bool(doubtful.any())
 
-    def _try_scan(self, run: PlannedRun) -> None:
+    def _try_scan(self, run: PlannedRun) -> PlannedRun | None:
         lead = self.search.best_lead() if run is self._survey else None
         if (plan := learn.scanned(run, self._target(), lead)) is None:
-            return
+            return None
         self._survey.testify(WITNESSES, against=plan)
-        self._compare(self._trial(plan))
+        return self._compare(self._trial(plan))
 
-    def _try_the_rest(self, alarmed: bool) -> None:
-        start, found = self.best, None
+    def _try_the_rest(self, start: PlannedRun, alarmed: bool) -> None:
+        found = None
         mixing = self.base.axes.size <= MOST_COORDINATES
         if mixing and (alarmed or self._worth(PEAKS)):
             found = self._try_peaks()
@@ -125,7 +125,7 @@ class Adapter:
         if found is None:
             return None
         plan, target, tops = found
-        self._steps += len(plan.peaks) * (1 + self.base.axes.size**2 // 50)
+        self._steps += len(plan.peaks) * (1 + (self.base.axes.size // QUICK_CLIMB) ** 2)
         overlooked = any(tops.missed_by(tally).any() for tally in self.best.tallies)
         if not (len(plan.peaks) > 1 or overlooked or self._alarmed(self.best) or self._worth(2)):
             return None
@@ -143,9 +143,12 @@ class Adapter:
         step: Callable[[PlannedRun], Plan | None],
         run: PlannedRun,
         cost: int = 1,
-        grace: float = 0,
+        grace: float = 0.5,
     ) -> PlannedRun:
-        """Repeat a step while it helps, or fails to `grace` times. Return the best of the line."""
+        """Repeat a step until its failures pass `grace`, and return the best of the line.
+
+        A failure counts half while the error is too great to be measured.
+        """
         best = run
         for _ in range(MOST_STEPS):
             if grace < 0 or not self._worth(max(cost, 2 * len(run.tallies))):
@@ -198,6 +201,7 @@ class Adapter:
         """Whether the work that remains could repay this much more learning."""
         best, tolerance = self.best, self._tolerance(self.best)
         # The first points understate a net's rate, and there will be another review if it is slow.
+        # These rates are typical of smooth integrands, of tables, and of poles.
         hope = 0.65 + 1.5 / self.base.axes.size if best.plan.flat else 0.75
         hope = 0.5 if best.plan is self.base and best.tallies[0].long.any() else hope
         needed = best.needed(tolerance, max(best.rate() if best.plan.flat else 0, min(hope, 1.4)))

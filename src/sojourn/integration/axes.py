@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.support.errors import OptionError
+from sojourn.support.errors import LimitError, OptionError
 
 # An axis is followed this far towards infinity, and to the reciprocal towards zero.
 REACH = 1e60
@@ -18,6 +18,8 @@ REACH = 1e60
 LAST_STRETCH = 1e50
 # The same two distances from a bound that is not zero, in units in the last place.
 NEAREST_ULPS, LAST_STRETCH_ULPS = 4, 256
+# A greater power of ten in the volume would overflow a sum.
+MOST_DIGITS = 290
 
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
@@ -35,6 +37,14 @@ def read_bounds(bounds: Any) -> "Axes":
     if not (ordered := (low <= high) & (low < np.inf) & (high > -np.inf)).all():
         axis = ordered.argmin()
         raise OptionError(f"bounds[{axis}] must be (low, high); got ({low[axis]}, {high[axis]}).")
+    with np.errstate(all="ignore"):
+        widths = (high / 2 - low / 2)[np.isfinite(low) & np.isfinite(high)]
+        digits = (np.log10(widths) + np.log10(2)).sum()
+    if MOST_DIGITS < abs(digits) < np.inf:
+        raise LimitError(
+            f"The volume within the bounds is 1e{digits:.0f}, and the limit is 1e{MOST_DIGITS} "
+            "or its reciprocal. Rescale the coordinates, or write inf where there is no bound."
+        )
     return Axes(low, high)
 
 

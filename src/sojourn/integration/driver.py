@@ -13,12 +13,13 @@ from sojourn.integration.integrand import Integrand, Spent
 from sojourn.integration.nets import Net, Sobol
 from sojourn.integration.options import Options, generator
 from sojourn.integration.plan import Plan
+from sojourn.integration.replicates import BEST_RATE
 from sojourn.integration.run import REPLICATES, PlannedRun, Run, Tolerance
-from sojourn.integration.tally import BEST_RATE, Draws
+from sojourn.integration.tally import Draws
 from sojourn.support.estimate import Estimate
 from sojourn.support.progress import Progress
 
-# No verdict is good on fewer points, which would leave too much of the region unvisited.
+# A run takes this many points whatever the tolerance, so as to look over the region.
 LEAST_POINTS = 2**13
 # With no sign of variation, or none of a value, the search goes on to this many.
 CONSTANT_POINTS, ZERO_POINTS = 2**16, 2**20

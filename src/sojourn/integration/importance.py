@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.integration.integrand import checked, describe
+from sojourn.integration.checks import checked, describe
 from sojourn.integration.laws import Law, law_of, taking_draws
 from sojourn.integration.options import generator
 from sojourn.integration.tally import HEAVY_K, spread
@@ -30,10 +30,8 @@ class Ratio:
     """The log of the user's density over that of the proposal."""
 
     def __init__(self, log_density: Callable[..., Any], proposal: Any) -> None:
-        if not callable(log_density):
-            raise ModelError(f"log_density must be a function; got {type(log_density).__name__}.")
         self.law = law_of(proposal, "The proposal")
-        self._function = taking_draws(log_density, self.law)
+        self._function = taking_draws(log_density, self.law, "log_density")
 
     def require_room(self, samples: int, extra: int) -> None:
         require_room(8 * samples * (math.prod(self.law.shape) + extra), "Ask for fewer samples.")
@@ -43,7 +41,7 @@ class Ratio:
             logs = checked(self._function(draws.copy()), len(draws), "log_density")
         if logs.size != len(draws):
             raise ModelError(
-                f"log_density must return one number for each draw; it returned shape {logs.shape}. "
+                f"log_density must return one number a draw; it returned shape {logs.shape}. "
                 "Sum over the coordinates with axis=1."
             )
         return logs.reshape(-1).astype(float)
@@ -56,8 +54,8 @@ class Ratio:
         if not (legal := ratios < np.inf).all():
             first = legal.argmin()
             raise ModelError(
-                f"log_density returned {logs[first]} at x = {describe(draws[first])}, which gives no "
-                "finite weight. Return -inf where the density is zero."
+                f"log_density returned {logs[first]} at x = {describe(draws[first])}, which gives "
+                "no finite weight. Return -inf where the density is zero."
             )
         return logs, ratios
 
@@ -111,7 +109,7 @@ class WeightedDraws:
         """The mean of `h` under the density. It is called only on draws that have any weight."""
         kept = self.weights > 0
         draws, weights = self.draws[kept], self.weights[kept]
-        values = checked(taking_draws(h, self._law)(draws.copy()), len(draws), "h")
+        values = checked(taking_draws(h, self._law, "h")(draws.copy()), len(draws), "h")
         rows = values.reshape(len(draws), -1).T.astype(float)
         if not (finite := np.isfinite(rows).all(axis=0)).all():
             raise ModelError(f"h is not finite at x = {describe(draws[finite.argmin()])}.")
@@ -130,10 +128,10 @@ class WeightedDraws:
         return generator(seed).choice(self.draws, count, p=self.weights)
 
     def __repr__(self) -> str:
-        normaliser = self.log_normaliser
+        log = self.log_normaliser
         lines = [
-            f"{len(self.draws):,} weighted draws: ESS {self.ess:,.0f}, Pareto k {self.pareto_k:.2f}, "
-            f"log normaliser {with_error(normaliser.value, normaliser.error)}",
+            f"{len(self.draws):,} weighted draws: ESS {self.ess:,.0f}, "
+            f"Pareto k {self.pareto_k:.2f}, log normaliser {with_error(log.value, log.error)}",
             f"Verdict: {'good' if self.converged else 'BAD'}.",
         ]
         lines += [f"- {problem}" for problem in self.problems]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.integration.checks import require_function
 from sojourn.support.errors import ModelError
 
 
@@ -23,7 +24,7 @@ def _method(distribution: Any, *names: str) -> Callable[..., Any] | None:
 
 
 class Law:
-    """Draws have shape (n, *shape). `coordinates` is how many uniforms make one, if that is known."""
+    """Draws have shape (n, *shape). `coordinates` is how many uniforms make one, or else 0."""
 
     def __init__(self, distribution: Any, name: str) -> None:
         self._distribution, self._name = distribution, name
@@ -125,9 +126,10 @@ class Independent(Law):
         )
 
 
-def taking_draws(function: Callable[..., Any], law: Law) -> Callable[..., Any]:
-    """Draws of a scalar law have shape (n,), but a function written for `integrate` says x[:, 0]."""
-    if law.shape or not callable(function):
+def taking_draws(function: Callable[..., Any], law: Law, name: str) -> Callable[..., Any]:
+    """A scalar law's draws have shape (n,), but a function for `integrate` says x[:, 0]."""
+    require_function(function, name)
+    if law.shape:
         return function
 
     def either_way(draws: np.ndarray) -> Any:

@@ -10,9 +10,9 @@ from sojourn.integration.axes import Axes
 from sojourn.integration.grid import BINS, CHANCES, LOGITS, SHARES, Grid
 from sojourn.integration.integrand import Target
 from sojourn.integration.plan import LEAST_BACKGROUND, Peak, Plan
+from sojourn.integration.replicates import Replicates
 from sojourn.integration.run import PlannedRun
 from sojourn.integration.scan import scan
-from sojourn.integration.tally import Replicates
 from sojourn.integration.witnesses import effective_count, tempered
 
 # A peak whose correlations are all below this is scanned along the user's axes.

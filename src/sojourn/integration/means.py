@@ -37,7 +37,7 @@ def expectation(
     """
     options = Options(rtol, atol, method, samples, max_samples, max_seconds, seed, progress)
     law = law_of(distribution, "The distribution")
-    h, size = taking_draws(h, law), math.prod(law.shape)
+    h, size = taking_draws(h, law, "h"), math.prod(law.shape)
     cube = Axes(np.zeros(size), np.ones(size))
     if law.coordinates and method != "plain":
         return solve(Integrand(h, cube, "h", law.from_uniforms), options)

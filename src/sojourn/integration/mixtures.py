@@ -83,7 +83,7 @@ def refitted(run: PlannedRun) -> Plan | None:
 def _with_more_peaks(
     plan: Plan, x: np.ndarray, excess: np.ndarray, effective: float, rng: np.random.Generator
 ) -> Plan:
-    """Up to twice as many, begun where the weights are greatest, if there are points to fit them."""
+    """Up to twice as many, begun where the weights are greatest, if the points can fit them."""
     affordable = int(effective / (5 * (len(x) + 2)))
     count = max(min(2 * len(plan.peaks) + 1, MOST_PEAKS, affordable) - len(plan.peaks), 0)
     total = np.logaddexp.reduce([plan.log_background, *(peak.log_mass for peak in plan.peaks)])

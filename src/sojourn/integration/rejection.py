@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from sojourn.integration.checks import describe
 from sojourn.integration.importance import BATCH, Ratio
-from sojourn.integration.integrand import describe
 from sojourn.integration.options import generator
 from sojourn.support.errors import LimitError, ModelError, OptionError
 from sojourn.support.estimate import Estimate
@@ -94,7 +95,7 @@ def rejection_sample(
             kept.append(draws[rng.random(len(draws)) < chances])
             accepted, proposed = accepted + len(kept[-1]), proposed + len(draws)
             expected, greatest = expected + chances.sum(), max(greatest, ratios.max())
-            bar.show(lambda done=min(accepted, samples): ("sampling", done, samples))  # type: ignore[misc]
+            bar.show(partial(tuple, ("sampling", min(accepted, samples), samples)))
     rate = accepted / proposed
     normaliser = Estimate(
         value=log_bound + math.log(rate),

@@ -9,7 +9,8 @@ import numpy as np
 from sojourn.integration.integrand import Integrand
 from sojourn.integration.nets import Net
 from sojourn.integration.plan import Plan
-from sojourn.integration.tally import Replicates, Tally
+from sojourn.integration.replicates import Replicates
+from sojourn.integration.tally import Tally
 from sojourn.integration.witnesses import Witnesses, summon, thin
 
 REPLICATES = 16
@@ -48,13 +49,8 @@ class Run:
         self.mass = reduce(np.add, [tally.mass for tally in self.tallies])
         self.missed = self._missed()
         rounding = ROUNDINGS * self.integrand.precision * self.mass
-        parts = [
-            rounding,
-            self.missed,
-            self._jumps / self.count,
-            *(tally.error for tally in self.tallies),
-        ]
-        self.error = reduce(np.hypot, parts)
+        floors = [rounding, self.missed, self._jumps / self.count]
+        self.error = reduce(np.hypot, floors + [tally.error for tally in self.tallies])
         self._tails = [tally.tails(self.error) for tally in self.tallies]
         self.heavy = reduce(np.logical_or, [heavy for heavy, _ in self._tails])
         self.spiked = any(spike.any() for _, spike in self._tails)
@@ -69,7 +65,11 @@ class Run:
 
     def diverges(self, tolerance: np.ndarray) -> np.ndarray:
         """Where more than the tolerance lies as close to an end as floats can get."""
-        return self.stranded().sum() * self.mass > np.maximum(tolerance, self.error / 4)
+        found = self.stranded().sum() * self.mass > np.maximum(tolerance, self.error / 4)
+        return found & self._at_the_ends() if len(found) > 1 and found.any() else found
+
+    def _at_the_ends(self) -> np.ndarray:
+        return np.ones(len(self.mass), bool)
 
     def shortfall(self, tolerance: np.ndarray) -> float:
         """The greatest ratio of an error to its tolerance."""
@@ -182,6 +182,14 @@ class PlannedRun(Run):
             return super().stranded()
         share = (self.tallies[0].mass / self.mass).max(initial=0, where=self.mass > 0)
         return share * self.plan.stranded
+
+    def _at_the_ends(self) -> np.ndarray:
+        """The components that the stranded mass belongs to, or all if no kept point can tell."""
+        points, _, weighted = self.tallies[0].sample()
+        x, stretches = self.plan.place(0, points)[0], self.plan.axes.last_stretches
+        far = ((x < stretches[:, :1]) | (x > stretches[:, 1:])).any(axis=0)
+        shares = np.abs(weighted[:, far]).sum(axis=1) / (self.mass + 1e-320)
+        return shares >= 1e-3 * shares.max()
 
     def importance(self, weighted: np.ndarray) -> np.ndarray:
         """One size for each point, in which every component's mass counts alike."""

@@ -70,8 +70,8 @@ class Search:
         axes, rng = self.base.axes, self.rng
         corner = np.where(rng.random(x.shape) < rng.random(x.shape[1]), axes.low, axes.high)
         focus = np.where(axes.closed & (rng.random(x.shape[1]) < 0.5), corner, axes.origin)
-        powers = LEAST_SCALE * rng.uniform(-1, 1, x.shape[1]) ** 3
-        powers = np.where(axes.closed, -np.abs(powers), powers)
+        spread = rng.uniform(-1, 1, x.shape[1]) ** 3
+        powers = LEAST_SCALE * np.where(axes.closed, np.abs(spread), spread)
         return axes.clip(focus + (x - focus) * 10.0**powers)
 
     def best_lead(self) -> np.ndarray | None:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sojourn.integration.adapt import Adapter
-from sojourn.integration.integrand import Integrand, checked
+from sojourn.integration.checks import checked
+from sojourn.integration.integrand import Integrand
 from sojourn.integration.run import PlannedRun, Run, Tolerance
 from sojourn.support.errors import ConvergenceWarning
 from sojourn.support.estimate import Estimate
@@ -21,13 +22,14 @@ def judge(run: Run, tolerance: Tolerance, adapter: Adapter | None, quiet: bool) 
     doubts = list(_doubts(run, tolerance(run)))
     if adapter and adapter.unfinished and isinstance(run, PlannedRun) and run.plan.learned:
         doubts.append("The budget ended before the search for peaks did. Allow more samples.")
-    problems = doubts + list(_imprecision(run, tolerance(run)))
+    bounded = (run.mass > 0) & ~run.diverges(tolerance(run))
+    problems = doubts + list(_imprecision(run, np.where(bounded, tolerance(run), np.inf)))
     if doubts or (problems and not quiet):
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=4)
     shape = run.integrand.shape or ()
     value, error = (
         run.value,
-        np.where((run.mass > 0) & ~run.diverges(tolerance(run)), run.error, np.inf),
+        np.where(bounded, run.error, np.inf),
     )
     return Estimate(
         value=value.reshape(shape) if shape else float(value[0]),
@@ -41,10 +43,10 @@ def judge(run: Run, tolerance: Tolerance, adapter: Adapter | None, quiet: bool) 
 
 def of_empty_region(integrand: Integrand) -> Estimate:
     with np.errstate(all="ignore"):
-        result = integrand.function(integrand.axes.origin.T.copy())
-    zero = np.zeros(checked(result, 1, integrand.name).shape[1:])[()]
+        result = integrand.function(np.tile(integrand.axes.origin.T, (2, 1)))
+    zero = np.zeros(checked(result, 2, integrand.name).shape[1:])[()]
     note = "A lower bound equals its upper bound, so the region is empty."
-    return Estimate(value=zero, error=zero, evaluations=1, converged=True, notes=(note,))
+    return Estimate(value=zero, error=zero, evaluations=2, converged=True, notes=(note,))
 
 
 def _for(run: Run, components: np.ndarray) -> str:
@@ -62,16 +64,17 @@ def _doubts(run: Run, tolerance: np.ndarray) -> Iterator[str]:
             f"Every value was zero{_for(run, zero)}, so a narrow peak may have been missed. "
             "If there is one, narrow the bounds around it."
         )
-    if run.diverges(tolerance).any():
+    if (divergent := run.diverges(tolerance)).any():
         stranded = run.stranded()
         axis, end = np.unravel_index(stranded.argmax(), stranded.shape)
         yield (
-            f"The mass does not die away towards the {('lower', 'upper')[end]} end of coordinate "
-            f"{axis}, as far as floats can follow it. The integral may not exist."
+            f"The mass{_for(run, divergent)} does not die away towards the "
+            f"{('lower', 'upper')[end]} end of coordinate {axis}, as far as floats can follow it. "
+            "The integral may not exist."
         )
-    elif run.heavy.any():
+    if (heavy := run.heavy & ~divergent).any():
         yield (
-            f"A few points carry too much of the sum{_for(run, run.heavy)} for the error to be "
+            f"A few points carry too much of the sum{_for(run, heavy)} for the error to be "
             "trusted. The tails are heavy, or a peak was found too late to be resolved; the "
             "integral may not exist."
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sojourn.integration.plan import Plan
-from sojourn.integration.tally import Replicates
+from sojourn.integration.replicates import Replicates
 
 # A run has not been where its weights would be this many times the greatest that it has met.
 BEYOND = 2

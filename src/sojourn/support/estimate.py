@@ -36,7 +36,7 @@ class Estimate:
         values, errors = np.broadcast_arrays(self.value, self.error)
         lines = [
             (f"{element('value', index)} = " if index else "")
-            + with_error(values[index], errors[index])
+            + with_error(float(values[index]), float(errors[index]))
             for index, _ in zip(np.ndindex(values.shape), range(MOST_SHOWN), strict=False)
         ]
         if values.size > MOST_SHOWN:
