@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.integration.integrand import Integrand
 from sojourn.integration.nets import Net
 from sojourn.integration.plan import Plan
-from sojourn.integration.tally import Tally, spread
+from sojourn.integration.tally import RUNNER_UP, Tally, spread
 
 # No scrambled net's error falls faster, on average, than this power of its size (Owen 1997).
 BEST_RATE = 1.5
