@@ -107,7 +107,7 @@ def with_pymc(declare):
 
 
 def summed_out(example, log_density):
-    """NUTS with the discrete parameter summed out, as NumPyro's enumeration does. No label is drawn."""
+    """NUTS with the discrete parameter summed out, as NumPyro's enumeration does."""
     spaces = {name: space for name, space in example.model.params.items() if not space.discrete}
     problem = Problem(sj.Model(log_density, spaces), example.data, None, list(spaces))
     run = samplers.PEERS["NumPyro dense"](problem, 2)

@@ -41,7 +41,7 @@ def found() -> None:
 
 
 def cost() -> None:
-    """A first call in this process, so without the imports, which makes the share an upper bound."""
+    """Of a first call, without the imports, which makes the share an upper bound."""
     review, spent = Explorer.review, []
 
     def timed(*arguments, **options):

@@ -29,7 +29,7 @@ def from_ladder(powers: np.ndarray, ratios: np.ndarray) -> tuple[float, float]:
 
 def from_bridge(at_draws: np.ndarray, at_proposals: np.ndarray) -> tuple[float, float]:
     """The same by the optimal bridge, from log(target / proposal) at the chains' draws, by chain
-    and draw, and at independent draws of the proposal. The error is Frühwirth-Schnatter's (2004)."""
+    and draw, and at independent draws of the proposal. The error is Frühwirth-Schnatter's."""
     correlated = effective_size(at_draws[None])[0] if at_draws.std() > 0 else np.inf
     log_odds = np.log(np.fmin(correlated, at_draws.size) / at_proposals.size)
     value = float(np.median(at_draws))

@@ -180,7 +180,8 @@ def _crossings(stats: Mapping[str, np.ndarray], run: Provenance) -> Iterator[Fin
             Kind.MISSED_MODE,
             "a missed mode",
             f"No chain visited a separate mode {run.missed_mode}. "
-            "Leave kernel=None, or use sj.Tempered.",
+            "The default kernel and sj.Tempered can cross between modes. If they fail, sample "
+            "each mode through init, and weigh them by sj.log_evidence.",
         )
     if "round_trips" in stats and (trips := int(stats["round_trips"].sum())) < FEWEST_ROUND_TRIPS:
         yield Finding(

@@ -19,7 +19,8 @@ from sojourn.model.model import Model
 from sojourn.model.target import Target
 from sojourn.results.evidence import from_bridge
 from sojourn.results.fit import Fit
-from sojourn.run.workers import Workers, available_cores
+from sojourn.run.workers import Workers
+from sojourn.support.cores import available_cores
 from sojourn.support.errors import ConvergenceWarning, OptionError
 from sojourn.support.estimate import Estimate
 from sojourn.support.options import require_whole
@@ -103,7 +104,8 @@ def _positions(layout: Layout, fit: Fit, random: np.random.Generator) -> np.ndar
     for block in layout.blocks:
         if block.name not in fit.posterior or fit[block.name].shape[2:] != block.shape:
             raise OptionError(
-                f"fit has no draws of {block.name} with shape {block.shape}. Pass the model and data that gave it."
+                f"fit has no draws of {block.name} with shape {block.shape}. "
+                "Pass the model and data that gave it."
             )
         with np.errstate(all="ignore"):
             free = block.space.scatter(fit[block.name].astype(float), random)

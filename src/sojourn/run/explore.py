@@ -17,12 +17,14 @@ from sojourn.warmup.mixtures import Kinds
 from sojourn.warmup.modes.clouds import Cloud
 from sojourn.warmup.modes.jumping import JumpTuner
 from sojourn.warmup.modes.ladder import LadderTuner
-from sojourn.warmup.modes.mode import Mode
+from sojourn.warmup.modes.mode import Mode, shares
 from sojourn.warmup.stages import Warmup
 from sojourn.warmup.window import Window
 
 DISAGREEING = 1.0
 """The variance between chains over that within them, from which they may be in separate modes."""
+STARTED = 0.005
+"""The least share of the mass for which a chain is started in a mode."""
 COMPARED_FROM = 120
 """Iterations of warm-up after which chains that disagree are looked into before its end."""
 
@@ -97,6 +99,7 @@ class Explorer:
 
     def _restart(self, run: Run, warmup: Warmup, modes: Sequence[Mode]) -> bool:
         """Chains begin in different modes, so that R-hat shows it if they then fail to cross."""
+        modes = [mode for mode, share in zip(modes, shares(modes), strict=True) if share > STARTED]
         starts = [modes[c % len(modes)].positions for c in range(self.plan.chains)]
         share = (np.arange(len(starts)) + 0.5) / len(starts)
         positions = np.array(

@@ -11,7 +11,8 @@ from sojourn.model.model import Model
 from sojourn.model.target import Target
 from sojourn.results.fit import Fit
 from sojourn.run.driver import Driver, Settings
-from sojourn.run.workers import Workers, available_cores
+from sojourn.run.workers import Workers
+from sojourn.support.cores import available_cores
 from sojourn.support.errors import ConvergenceWarning, Interrupted, OptionError
 from sojourn.support.options import require_positive, require_whole
 from sojourn.support.progress import Progress

@@ -1,6 +1,5 @@
 """The threads that compile and run, so that the caller's own thread can always take Ctrl-C."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from functools import cache
@@ -12,10 +11,6 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 
 TICK_SECONDS = 0.1
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

@@ -36,8 +36,8 @@ class Integer(Bounded):
                 (bound != np.round(bound)) | np.isfinite(bound) & (abs(bound) > LARGEST_INTEGER)
             ).any():
                 raise ModelError(
-                    f"Integer needs whole numbers of at most {LARGEST_INTEGER:.0e} in size, or None, as "
-                    f"bounds; got {low!r} and {high!r}."
+                    f"Integer needs whole numbers up to {LARGEST_INTEGER:.0e} in size, or None, "
+                    f"as bounds; got {low!r} and {high!r}."
                 )
         if not ((self.low <= self.high) & (self.low < np.inf) & (self.high > -np.inf)).all():
             raise ModelError(f"Integer needs low <= high; got {low!r} and {high!r}.")
