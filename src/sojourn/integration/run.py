@@ -51,7 +51,11 @@ class Run:
         rounding = ROUNDINGS * self.integrand.precision * self.mass
         floors = [rounding, self.missed, self._jumps / self.count]
         self.error = reduce(np.hypot, floors + [tally.error for tally in self.tallies])
-        self._tails = [tally.tails(self.error) for tally in self.tallies]
+        routine = np.array([tally.routine for tally in self.tallies])
+        self._tails = [
+            tally.tails(self.error, np.delete(routine, piece, axis=0).max(axis=0, initial=0))
+            for piece, tally in enumerate(self.tallies)
+        ]
         self.heavy = reduce(np.logical_or, [heavy for heavy, _ in self._tails])
         self.spiked = any(spike.any() for _, spike in self._tails)
         self.spiked |= bool((self._tops > TOWERING * self.tallies[0].greatest).any())

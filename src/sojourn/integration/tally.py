@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -94,9 +95,17 @@ class Tally:
         lacking = self.long * (high - middle) * math.sqrt(length) / 2
         self.error = np.maximum(self.error, lacking / self.count)
 
-    def tails(self, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which components are too heavy-tailed for this error to hold, and which have a spike."""
-        heavy = self._lead / self.count > HARMLESS * error
+    @property
+    def routine(self) -> np.ndarray:
+        """A contribution to the estimate that several single points have matched."""
+        return (self.greatest - self._lead) / self.count
+
+    def tails(self, error: np.ndarray, routine: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Which components are too heavy-tailed for this error to hold, and which have a spike.
+
+        `routine` is that of the other pieces. A tail below it is the fringe of what they cover.
+        """
+        heavy = self._lead / self.count > np.maximum(HARMLESS * error, routine)
         limit = min(HEAVY_K + K_NOISE * math.log(len(error)), K_LIMIT)
         for component in (heavy & ~self._spike).nonzero()[0]:
             heavy[component] = self._shape(component) > limit
