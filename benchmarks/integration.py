@@ -202,7 +202,7 @@ def main():
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--rtol", type=float, default=LOOSE, help="for coverage")
     parser.add_argument("--method", default="auto", help="for coverage")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     drawn = integrands.cases(options.draw)
     cases = {name: case for name, case in drawn.items() if re.search(options.pattern, name)}
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])

@@ -63,7 +63,8 @@ class Adapter:
         alarmed = self._alarmed(run) or (run is self._survey and evenness < CONCENTRATED)
         if not (alarmed or self.eager or self._worth(1)):
             return
-        promising = alarmed or self.eager or evenness < EVEN or self._worth(LONG_SHOT)
+        uneven = alarmed or evenness < EVEN
+        promising = uneven or self.eager or self._worth(LONG_SHOT)
         certain = alarmed or self.eager
         interaction = 0 if certain else learn.interaction(self._survey, self._target())
         scanning = interaction < (FAR_FROM_A_PRODUCT if promising else NEARLY_A_PRODUCT)
@@ -78,7 +79,9 @@ class Adapter:
             return  # any other plan would only hide it
         if promising:
             # A poor grid is still something to learn from, where the survey has hit nothing.
-            self._try_the_rest(self.best if self.best.mass.any() else scanned or run, alarmed)
+            self._try_the_rest(
+                self.best if self.best.mass.any() else scanned or run, uneven, alarmed
+            )
 
     def _run(self, plan: Plan, count: int) -> PlannedRun:
         return PlannedRun(self.integrand, plan, self.net, self.witnesses).start(count)
@@ -106,9 +109,9 @@ class Adapter:
         self._survey.testify(WITNESSES, against=plan)
         return self._compare(self._trial(plan))
 
-    def _try_the_rest(self, start: PlannedRun, alarmed: bool) -> None:
+    def _try_the_rest(self, start: PlannedRun, uneven: bool, alarmed: bool) -> None:
         found = None
-        mixing = self.base.axes.size <= MOST_COORDINATES
+        mixing = uneven and self.base.axes.size <= MOST_COORDINATES
         if mixing and (alarmed or self._worth(PEAKS)):
             found = self._try_peaks()
         self.unfinished = False
@@ -175,6 +178,7 @@ class Adapter:
     def _trial(self, plan: Plan) -> PlannedRun:
         self._steps += len(plan.grids)
         trial = self._run(plan, max(self._size, LEAST_TRIAL // 2 * len(plan.grids)))
+        self._steps += int(trial.count * (plan.cost - 1) / OVERHEAD)
         trial.testify(WITNESSES)
         return trial
 

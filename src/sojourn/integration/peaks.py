@@ -18,6 +18,8 @@ NEARBY = 2
 # A climb starts this small, against the region, so that it stays with the peak that it is on.
 FIRST_RADIUS = 1e-3
 MOST_STEPS, MOST_GROWTH, SLOPE_POINTS = 24, 6, 32
+# A top on a bound has no width to settle on, so a climb ends after this many steps in one place.
+MOST_IDLE = 8
 # Multiples of Newton's step that are tried.
 STRIDES = 2.0 ** np.arange(-8, 12.5, 0.5)
 # Shares of the way from a point to its peak: one step for all points, and a walk for the highest.
@@ -109,7 +111,7 @@ def climb(target: Target, centre: np.ndarray, rng: np.random.Generator) -> Peak 
     height = target(centre)[0]
     terms = (size + 1) * (size + 2) // 2
     cloud = rng.standard_normal((size, 32 + 3 * terms))
-    fitted = None
+    fitted, idle = None, 0
     for _ in range(MOST_STEPS):
         x = _reflect(axes, centre + matrix @ cloud)
         logs = target(x)
@@ -125,7 +127,8 @@ def climb(target: Target, centre: np.ndarray, rng: np.random.Generator) -> Peak 
         x, logs = np.hstack([x, *(top for top, _ in tops)]), np.append(logs, [h for _, h in tops])
         if (gain := logs.max() - height) > 0:
             centre, height = x[:, [logs.argmax()]], logs.max()
-        if settled and gain < 0.5:
+        idle = idle + 1 if gain < 0.5 else 0
+        if idle >= (1 if settled else MOST_IDLE):
             break
         # After a leap, the curvature that was measured says nothing of the place that was reached.
         matrix = matrix if gain > 2 * variation else fitted
