@@ -147,7 +147,7 @@ def speed(cases, options):
         label = min(rungs, key=lambda label: rungs[label][1] * rungs[label][2])
         (count, short, seconds), f = rungs[label], layouts(case)[found[label]["layout"]]
         ours, theirs = [], []
-        for seed in range(-1, options.seeds or 11):
+        for seed in range(-1, options.seeds or 21):
             result, taken = timed(sj.integrate, case.f, case.bounds, rtol=tolerance, seed=seed + 1)
             miss = abs(result.value / case.truth - 1)
             right = result.converged and miss < 4 * tolerance

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,7 +14,7 @@ from sojourn.integration.options import generator
 from sojourn.support.errors import LimitError, ModelError, OptionError
 from sojourn.support.estimate import Estimate
 from sojourn.support.options import require_whole
-from sojourn.support.progress import Progress
+from sojourn.support.progress import Progress, Status
 
 # The envelope is checked at this many proposals at least, however few draws are wanted.
 LEAST_PROPOSALS = 2**12
@@ -81,6 +80,10 @@ def rejection_sample(
     ratio.require_room(2 * samples, extra=0)
     kept: list[np.ndarray] = []
     accepted, proposed, probed, expected, greatest = 0, 0, 0, 0.0, -math.inf
+
+    def status() -> Status:
+        return "sampling", min(accepted, samples), samples
+
     with Progress(progress) as bar:
         while accepted < samples:
             needed = (samples - accepted) * proposed / max(expected, 1e-300)
@@ -95,7 +98,7 @@ def rejection_sample(
             kept.append(draws[rng.random(len(draws)) < chances])
             accepted, proposed = accepted + len(kept[-1]), proposed + len(draws)
             expected, greatest = expected + chances.sum(), max(greatest, ratios.max())
-            bar.show(partial(tuple, ("sampling", min(accepted, samples), samples)))
+            bar.show(status)
     rate = accepted / proposed
     normaliser = Estimate(
         value=log_bound + math.log(rate),
