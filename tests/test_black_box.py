@@ -98,17 +98,18 @@ def test_integers_arrive_as_integers_inside_their_space_and_extras_are_stored():
     weights = [1, 2, 3]
 
     def log_density(k, n, x):
-        return math.log(weights[k]) - math.log(math.factorial(min(n, 170))) - (x - k) ** 2 / 2
+        return math.log(weights[k]) - math.log(math.factorial(n)) - (x - k) ** 2 / 2
 
     spaces = {"k": sj.Integer(0, 2), "n": sj.Integer(0, None), "x": sj.Real()}
     extras = {
-        "derived": lambda k, x: {"gap": x - k, "odd": k == 1},
+        "derived": lambda k, x: {"gap": x - k, "odd": k == 1, "part": max(0, x)},
         "log_likelihood": lambda x: [x, -x],
     }
     fit = sj.sample(box(log_density, spaces, **extras), seed=1)
     assert_mean(fit["odd"], 1 / 3)
     assert_moments(fit["gap"], 0, 1)
     assert_moments(fit["n"], 1, 1)
+    np.testing.assert_array_equal(fit["part"], np.maximum(fit["x"], 0))
     assert fit["odd"].dtype == bool
     np.testing.assert_array_equal(fit.log_likelihood["y"][..., 0], fit["x"])
 
@@ -131,6 +132,20 @@ def test_an_error_arrives_with_its_traceback_and_values_and_the_draws_are_kept()
     assert 1000 < fit.draws < 5000
     np.testing.assert_array_equal(fit["mu"], whole["mu"][:, : fit.draws])
     assert "raised an error" in fit.problems[0]
+
+
+def test_a_rare_nan_near_the_draws_is_reported():
+    with pytest.warns(sj.ConvergenceWarning, match="NaN"):
+        sj.sample(
+            box(lambda mu, sigma, y: normal(mu, sigma, y) if mu < LAW_OF_MU.ppf(0.999) else np.nan),
+            Y,
+            seed=1,
+        )
+
+
+def test_it_is_never_called_on_the_edge_of_its_space():
+    model = box(lambda x: -0.7 * math.log(x) - 0.7 * math.log(1 - x), {"x": sj.Interval(0, 1)})
+    assert_mean(sj.sample(model, seed=1)["x"], 0.5)
 
 
 def test_an_error_far_from_the_mass_does_not_end_the_run():

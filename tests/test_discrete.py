@@ -70,7 +70,10 @@ def test_a_change_point_matches_enumeration():
     assert_mean(fit["rates"], shapes / rates @ chances)
 
 
-def test_labels_are_drawn_all_at_once_and_match_the_marginal_model():
+@pytest.mark.parametrize(
+    ("kernel", "how"), [(None, "summed out"), (sj.Gibbs({"mu": sj.HMC()}), "all elements at once")]
+)
+def test_labels_take_few_evaluations_and_match_the_marginal_model(kernel, how):
     y = np.r_[RANDOM.normal(-1.5, 1, 150), RANDOM.normal(1.5, 1, 250)]
 
     def log_density(z, mu, y):
@@ -78,8 +81,12 @@ def test_labels_are_drawn_all_at_once_and_match_the_marginal_model():
             norm.logpdf(y, mu[z]).sum() + norm.logpdf(mu, 0, 3).sum() + (z == 1).sum() * np.log(2)
         )
 
-    model = sj.Model(log_density, {"mu": sj.Ordered(2), "z": sj.Integer(0, 1, 400)})
-    fit = sj.sample(model, {"y": y}, seed=1)
+    model = sj.Model(
+        log_density,
+        {"mu": sj.Ordered(2), "z": sj.Integer(0, 1, "n")},
+        derived=lambda z: {"ones": z.sum()},
+    )
+    fit = sj.sample(model, {"y": y, "n": 400}, kernel=kernel, init={"z": 1 * (y > 0)}, seed=1)
     grid = np.array(list(itertools.product(np.linspace(-2.2, -0.8, 60), np.linspace(1, 2, 60))))
     terms = stats.norm.logpdf(y[:, None], grid[:, None]) + np.log([1, 2])
     chances = special.softmax(special.logsumexp(terms, -1).sum(-1) - (grid**2).sum(-1) / 18)
@@ -87,8 +94,46 @@ def test_labels_are_drawn_all_at_once_and_match_the_marginal_model():
     unsure = abs(shares - 0.5) < 0.45
     assert_mean(fit["mu"], chances @ grid)
     assert_mean(fit["z"][..., unsure], shares[unsure])
-    assert "all elements at once" in str(fit)
+    assert how in str(fit)
+    assert fit.dims["posterior"]["z"] == ("n",)
+    np.testing.assert_array_equal(fit["ones"], fit["z"].sum(axis=-1))
     assert fit.stats["n_steps"].mean() < 60
+
+
+def test_the_evidence_of_a_model_whose_labels_were_summed_out():
+    model = sj.Model(
+        lambda z, p: jnp.log(jnp.where(z, p, 1 - p) * (1 + z)).sum(),
+        {"z": sj.Integer(0, 1, 12), "p": sj.Interval(0, 1)},
+    )
+    estimate = sj.log_evidence(model, sj.sample(model, seed=1))
+    assert abs(estimate.value - np.log((2**13 - 1) / 13)) < 4 * estimate.error < 0.05
+
+
+def test_labels_that_interact_only_away_from_the_trial_points_are_not_summed_out():
+    def log_density(z, x):
+        return norm.logpdf(x, 9) + jnp.where(x > 3, 2.0 * (z[0] == z[1]), 0)
+
+    fit = sj.sample(sj.Model(log_density, {"z": sj.Integer(0, 1, 12), "x": sj.Real()}), seed=1)
+    assert_mean(fit["z"][..., 0] == fit["z"][..., 1], special.expit(2))
+    assert "summed out" not in str(fit)
+
+
+def test_a_fixed_total_is_kept_and_explored():
+    p = np.array([0.1, 0.2, 0.3, 0.4])
+    model = one(
+        lambda x: jnp.where(x.sum() == 20, poisson.logpmf(x, p).sum(), -jnp.inf),
+        sj.Integer(0, 20, 4),
+    )
+    assert_moments(sj.sample(model, init={"x": 5}, seed=1)["x"], 20 * p, np.sqrt(20 * p * (1 - p)))
+
+
+def test_integers_that_a_constraint_holds_still_are_not_trusted():
+    def log_density(x):
+        fixed = (x.sum(axis=0) == np.array([12, 18])) & (x.sum(axis=1) == np.array([14, 16]))
+        return jnp.where(fixed.all(), 0, -jnp.inf)
+
+    with pytest.warns(sj.ConvergenceWarning, match="never moved"):
+        sj.sample(one(log_density, sj.Integer(0, 30, (2, 2))), init={"x": [[5, 9], [7, 9]]}, seed=1)
 
 
 def test_inclusion_indicators_match_enumeration():
@@ -149,7 +194,7 @@ def test_terms_are_found_however_the_sum_is_written(log_density):
     w = jnp.array([0.3, -1, 2])
     terms = element_terms(lambda own: log_density(own.astype(int), w), (5,))
     z = np.array([0, 2, 1, 1, 0])
-    np.testing.assert_allclose(terms(1.0 * z) - terms(np.zeros(5)), w[z] - w[0])
+    np.testing.assert_allclose(terms(1.0 * z)[1] - terms(0.0)[1], w[z] - w[0])
 
 
 @pytest.mark.parametrize(

@@ -137,5 +137,5 @@ def test_a_funnel_under_a_constant_metric_is_not_trusted():
 
 
 def test_draws_that_begin_far_out_are_not_diluted_into_a_good_verdict():
-    _, problems = bad(NORMAL, Y, init={"mu": 100, "sigma": 1}, warmup=0)
+    _, problems = bad(NORMAL, Y, init={"mu": 100, "sigma": 1}, warmup=0, search=False)
     assert "longer warm-up" in problems

@@ -14,7 +14,7 @@ from scipy import stats
 
 import sojourn as sj
 from sojourn.geometry.metric import Metric
-from sojourn.kernels import ensemble, jumps, permutations, randomness, together
+from sojourn.kernels import ensemble, jumps, metropolis, permutations, randomness, together
 from sojourn.kernels.base import Single, stacked
 from sojourn.kernels.tempering import Ladder
 from sojourn.model.target import Target
@@ -191,12 +191,13 @@ def poor_mixture(layout, count=2):
 
 
 def guided(_, memory, target):
-    tuning = jumps.Tuning(poor_mixture(target.layout, 1), 0.6, 3)
+    no_slices = metropolis.Tuning(Metric.diagonal(np.ones(2)).factor(0), 1.0, 0)
+    tuning = jumps.GuidedTuning(poor_mixture(target.layout, 1), 0.6, 3, no_slices)
     return Single(jumps.GUIDED, tuning), memory[:, :0]
 
 
 def modal(move, memory, target):
-    tuning = jumps.Tuning(poor_mixture(target.layout), 1.0, 3)
+    tuning = jumps.Tuning(poor_mixture(target.layout), 3)
     return jumps.Modal(stacked([move, move]), np.array([memory[0], memory[0] / 3]), tuning), memory[
         :, :0
     ]
@@ -243,7 +244,7 @@ CASES = {
     "swaps of elements": (SPINS, None, retuned(sites=0, swaps=9, together=0)),
     "steps": (WIDE,),
     "a table for all elements": (SPINS, None, retuned(sites=0, swaps=0)),
-    "steps for all elements": (COUNTS, None, retuned(sites=0, swaps=0, together=20)),
+    "steps for all elements": (COUNTS, None, retuned(sites=0, swaps=0, together=8)),
     "jumps between modes": (MIXED, None, modal),
     "tempering": (SMOOTH, sj.Metropolis(), ladder),
     "tempering a Conditional": (SMOOTH, EXACT, ladder),

@@ -11,7 +11,7 @@ import sojourn as sj
 from sojourn.results.diagnostics import effective_size, effective_size_of_walkers
 from sojourn.run import engine
 from tests.checks import assert_mean, assert_moments, assert_quantiles
-from tests.models import NORMAL, Y, one
+from tests.models import CENTRED_SCHOOLS, NORMAL, SCHOOLS, Y, one
 
 LAW_OF_MU = stats.t(29, Y["y"].mean(), stats.sem(Y["y"]))
 ROOT = (
@@ -119,6 +119,23 @@ def test_a_density_that_jax_cannot_differentiate_is_sampled_without():
         sj.sample(one(log_density), kernel=sj.NUTS())
 
 
+def test_the_default_without_gradients_enters_a_funnel():
+    def log_density(mu, tau, theta, y, sigma):
+        blocked = jax.lax.while_loop(lambda a: a < 0, jnp.abs, mu**2)
+        return CENTRED_SCHOOLS.log_density(mu, tau, theta, y, sigma) + 0 * blocked
+
+    model = sj.Model(log_density, CENTRED_SCHOOLS.params)
+    for seed in range(4):
+        fit = sj.sample(model, SCHOOLS | {"school": 8}, seed=seed)
+        assert_mean(fit["tau"] < 0.5, 0.095)
+
+
+def test_a_conditional_may_round_onto_the_edge():
+    draw = sj.Conditional(lambda key: {"x": jax.random.beta(key, 5.0, 0.1)})
+    model = one(lambda x: 4 * jnp.log(x) - 0.9 * jnp.log1p(-x), sj.Interval(0, 1))
+    assert_mean(sj.sample(model, kernel=draw, seed=1)["x"], 5 / 5.1)
+
+
 def test_a_proposal_that_never_moves_an_integer_is_not_trusted():
     kernel = sj.MetropolisHastings(lambda key, x: {"x": x})
     with pytest.warns(sj.ConvergenceWarning, match="never moved"):
@@ -134,7 +151,7 @@ def test_a_conditional_that_leaves_the_space_is_not_trusted():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: sj.Gibbs({"nu": sj.Slice()}), "not a parameter.*mu and sigma"),
+        (lambda: sj.Gibbs({"nu": sj.Slice()}), "not a parameter here.*mu and sigma"),
         (lambda: sj.Gibbs({"mu": sj.Slice}), "an instance"),
         (lambda: sj.Gibbs({"mu": mu_given_sigma}), "sj.Conditional"),
         (lambda: sj.Gibbs({"mu": sj.Tempered()}), "outermost"),
@@ -147,6 +164,15 @@ def test_a_conditional_that_leaves_the_space_is_not_trusted():
         (lambda: sj.MetropolisHastings(lambda mu, sigma: {}), "key first"),
         (lambda: sj.MetropolisHastings(lambda key, mu: mu), "a dict"),
         (lambda: sj.MetropolisHastings(lambda key, y: {"mu": y, "sigma": 1.0}), r"shape \(30,\)"),
+        (lambda: sj.Gibbs({"mu": sj.Gibbs({"sigma": None})}), "not a parameter here"),
+        (
+            lambda: sj.Gibbs({"mu": sj.Conditional(lambda key: {"mu": np.random.normal()})}),
+            "freeze",
+        ),
+        (
+            lambda: sj.MetropolisHastings(everything_a_little, lambda old, new: 0.0),
+            "new and then old",
+        ),
         (lambda: sj.Tempered(reference=stats.norm()), "a function"),
     ],
 )

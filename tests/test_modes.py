@@ -74,6 +74,32 @@ def test_a_model_index_that_gibbs_alone_would_never_change():
     assert_near(sj.log_evidence(model, fit), np.log(10 / 3))
 
 
+def test_a_short_warmup_still_has_its_search():
+    assert_mean(run(1, warmup=10)[1], 0.7)
+
+
+def test_modes_about_one_centre_with_other_scales():
+    model = one(
+        lambda x: jnp.logaddexp(norm.logpdf(x, 0, 0.1).sum(), norm.logpdf(x).sum()), sj.Real(10)
+    )
+    assert_mean((sj.sample(model, seed=1)["x"] ** 2).sum(axis=-1) < 0.6, 0.5)
+
+
+def test_the_slab_beside_a_very_narrow_spike():
+    def log_density(slab, x):
+        return norm.logpdf(x, 0, jnp.where(slab, 1, 1e-6)) + norm.logpdf(x, 0, 0.2)
+
+    fit = sj.sample(sj.Model(log_density, {"slab": sj.Integer(0, 1), "x": sj.Real()}), seed=1)
+    assert_mean(fit["slab"], 1 / (1 + np.hypot(1, 0.2) / 0.2))
+
+
+def test_a_far_mode_of_an_integer_with_an_open_end():
+    model = one(
+        lambda x: jnp.logaddexp(poisson.logpmf(x, 2), poisson.logpmf(x, 300)), sj.Integer(0, None)
+    )
+    assert_mean(sj.sample(model, seed=1)["x"] > 100, 0.5)
+
+
 def test_a_funnel_is_not_taken_for_several_modes():
     for seed in range(10):
         assert "mode" not in " ".join(sj.sample(CENTRED_SCHOOLS, SCHOOLS, seed=seed).notes)

@@ -81,7 +81,7 @@ def test_a_run_stored_between_any_chunks_goes_on_to_the_same_draws(monkeypatch):
         return run_chunk(self, run, *rest)
 
     def finish(state=None):
-        with Workers(1, lambda: None) as workers:
+        with Workers(1) as workers:
             driver = Driver(Target(CENTRED_SCHOOLS, SCHOOLS), settings, workers)
             drivers.append(driver)
             if state is None:

@@ -130,8 +130,10 @@ class Ensemble(Kernel):
             raise OptionError(f"moves must be one or both of {MOVES}; got {self.moves!r}.")
 
     @property
-    def _names(self) -> set[Any]:
-        return set(self.moves) if isinstance(self.moves, list | tuple | set) else {self.moves}
+    def _names(self) -> set[str]:
+        return set(
+            map(str, self.moves if isinstance(self.moves, list | tuple | set) else [self.moves])
+        )
 
     @property
     def stretches(self) -> float:

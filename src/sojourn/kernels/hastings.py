@@ -22,13 +22,24 @@ class UserUpdate:
 
     helper: int
     names: tuple[str, ...]
+    nudges: bool = False
+    """Whether a value that has been rounded onto the edge of its space is put back inside."""
 
     def __call__(self, key: Key, whole: Array, density: Density) -> Array:
         """The new position of the whole model; not finite if it is outside the space."""
         values, _ = density.layout.constrain(whole)
         results = density.helpers[self.helper](values, lax.bitcast_convert_type(key, np.uint32))
         moved = density.layout.relocate(whole, {name: results[name] for name in self.names})
+        if self.nudges:
+            inside = {name: _nudged(results[name], values[name]) for name in self.names}
+            moved = jnp.where(
+                jnp.isfinite(moved).all(), moved, density.layout.relocate(whole, inside)
+            )
         return jnp.where(jnp.isfinite(moved).all(), moved, jnp.nan)
+
+
+def _nudged(value: Array, towards: Array) -> Array:
+    return value + jnp.sign(towards - value) * jnp.maximum(1e-15 * abs(value), 1e-300)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from sojourn.model.terms import element_terms
 # Of the steps, these shares have the tuned length and any length up to the reach. The rest go
 # anywhere in the range, where that is finite.
 TUNED, FAR = 0.6, 0.15
+LARGEST_TRANSFER = 100.0
 
 
 class Tuning(NamedTuple):
@@ -88,9 +89,14 @@ def enumerate_sites(
 
 
 def swap(key: Key, position: Array, _: Array) -> tuple[Array, float]:
-    """Exchange two elements, which trades one of two rival predictors for the other."""
+    """Exchange two elements, which trades one of two rival predictors for the other; or move an
+    amount from one to the other, which keeps a fixed total."""
     i, j = whole_below(key, 0, position.size), whole_below(key, 1, position.size)
-    return position.at[i].set(position[j]).at[j].set(position[i]), 0.0
+    moved = jnp.ceil(LARGEST_TRANSFER ** (uniform(key, 2) ** 3) - 0.5)
+    amount = jnp.where(
+        uniform(key, 3) < 0.5, jnp.round(position[j]) - jnp.round(position[i]), moved
+    )
+    return position.at[i].add(amount).at[j].add(-amount), 0.0
 
 
 @dataclass(frozen=True)

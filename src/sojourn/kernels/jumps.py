@@ -15,6 +15,8 @@ from jax.nn import log_softmax, logsumexp
 
 from sojourn.geometry.base import Point
 from sojourn.geometry.mixture import Mixture
+from sojourn.kernels import metropolis
+from sojourn.kernels import slice as slices
 from sojourn.kernels.base import (
     Info,
     Method,
@@ -47,11 +49,18 @@ def jump(key: Key, position: Array, mixture: Mixture, renewal: Any) -> tuple[Arr
 
 class Tuning(NamedTuple):
     mixture: Mixture
-    step_size: Any
     steps: Any
 
 
-def guided(key: Key, point: Point, tuning: Tuning, density: Density) -> tuple[Point, Info]:
+class GuidedTuning(NamedTuple):
+    mixture: Mixture
+    step_size: Any
+    steps: Any
+    slices: metropolis.Tuning
+    """For sweeps along the coordinates, which alone can follow a scale that varies."""
+
+
+def guided(key: Key, point: Point, tuning: GuidedTuning, density: Density) -> tuple[Point, Info]:
     """Within one mode, with the renewal tuned: independent draws if the fit is good, and
     otherwise short steps."""
     mixture, size = tuning.mixture, point.position.size
@@ -64,7 +73,10 @@ def guided(key: Key, point: Point, tuning: Tuning, density: Density) -> tuple[Po
             uniform(key, 6) < WALKS, walked, jump(key, position, mixture, tuning.step_size)
         )
 
-    return metropolis_hastings(key, point, tuning.steps, density, propose)
+    point, info = metropolis_hastings(fork(key, 0), point, tuning.steps, density, propose)
+    point, sliced = slices.transition(fork(key, 1), point, tuning.slices, density)
+    del sliced.stats["acceptance_rate"]
+    return point, merged([info, sliced])
 
 
 def between(key: Key, point: Point, tuning: Tuning, density: Density) -> tuple[Point, Info]:

@@ -37,7 +37,8 @@ def metropolis_hastings(
         level = density.level(candidate)
         chance = acceptance(level, level - point.log_density + correction)
         new = Point(candidate, level, point.gradient)
-        nan_at = jnp.where(broken(candidate, level), candidate, nan_at)
+        faulty = broken(candidate, level) | (jnp.isfinite(level) & jnp.isnan(correction))
+        nan_at = jnp.where(faulty, candidate, nan_at)
         return choose(uniform(own, 1) < chance, new, point), total + chance, nan_at
 
     first = point, jnp.zeros(()), jnp.full_like(point.position, jnp.nan)

@@ -57,7 +57,8 @@ def pick(key: Key, log_weights: Array) -> Array:
     """An index along the first axis, with chances in proportion to the weights, for each column."""
     weights = jnp.exp(log_weights - log_weights.max(axis=0))
     columns = jnp.arange(math.prod(weights.shape[1:])).reshape(weights.shape[1:])
-    running = jnp.tensordot(np.tri(len(weights)), weights, 1)
+    before = np.tri(len(weights), dtype=bool).reshape(weights.shape[:1] * 2 + (1,) * columns.ndim)
+    running = jnp.where(before, weights, 0).sum(axis=1)  # a cumulative sum compiles to slower code
     return (running < uniform(key, columns) * running[-1]).sum(axis=0)
 
 

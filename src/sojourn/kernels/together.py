@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from sojourn.kernels.randomness import Key, pick, uniform
 
-Terms = Callable[[Array], Array]
+Terms = Callable[[Array], tuple[Array, Array]]
 FLOOR = -700.0
 """Every value keeps this log chance of being proposed, so that a chain can leave any state."""
 
@@ -21,7 +21,7 @@ def from_table(
 ) -> tuple[Array, Array]:
     """An independent proposal: each element's terms at each value, with all elements there."""
     ranks = jnp.arange(values)
-    table = lax.map(lambda rank: terms(low + jnp.minimum(rank, count - 1)), ranks)
+    table = lax.map(lambda rank: terms(low + jnp.minimum(rank, count - 1))[1], ranks)
     highest = jnp.where(table < jnp.inf, table, -jnp.inf).max(axis=0)
     # A value that gives NaN is proposed often, so that it comes to light.
     table = jnp.maximum(jnp.where(table - highest <= 0, table - highest, 0), FLOOR)
@@ -40,8 +40,8 @@ def by_element(key: Key, position: Array, terms: Terms, tried: Array) -> tuple[A
     """
 
     def log_chances(here: Array, there: Array) -> Array:
-        before, after = lax.map(terms, jnp.stack([here, there]))
-        return jnp.minimum(jnp.nan_to_num(after - before, nan=-jnp.inf, neginf=-jnp.inf), 0)
+        before, after = lax.map(terms, jnp.stack([here, there]))[1]
+        return jnp.where(after < before, after - before, 0)  # a NaN is taken, and so comes to light
 
     def log_chance_of(taken: Array, chances: Array) -> Array:
         return jnp.where(taken, chances, jnp.log(-jnp.expm1(chances))).sum()

@@ -108,7 +108,7 @@ class HostFunction:
         except BaseException as error:
             self._annotate(error, rows[done % len(rows)])
             done = min(done + 1, len(rows))
-            if isinstance(error, host.tolerated):
+            if isinstance(error, host.tolerated) and not isinstance(error, ModelError):
                 host.overlooked = error
             else:
                 host.error = error
@@ -116,7 +116,7 @@ class HostFunction:
         return done
 
     def _results(self, rows: np.ndarray) -> Iterator[Any]:
-        columns = self.layout.split(rows)
+        columns = self._arguments(rows)
         named = {name: values for name, values in columns.items() if name in self.wanted}
         calls = [{name: values[row] for name, values in named.items()} for row in range(len(rows))]
         extra = rows[:, self.layout.stored :]
@@ -124,7 +124,7 @@ class HostFunction:
             generators = map(np.random.default_rng, extra[:, :2].astype(np.uint32))
             return (self.function(g, **call) for g, call in zip(generators, calls, strict=True))
         if self.leading is Leading.PAIR:
-            pair = self.layout.split(extra), columns
+            pair = self._arguments(extra), columns
             return (
                 self.function(*({n: v[row] for n, v in one.items()} for one in pair), **call)
                 for row, call in enumerate(calls)
@@ -132,6 +132,13 @@ class HostFunction:
         if self.host.executor is not None and self.role == "log_density":
             return self.host.executor.map(partial(_call, self.function), calls)
         return (self.function(**call) for call in calls)
+
+    def _arguments(self, rows: np.ndarray) -> dict[str, Any]:
+        """A single integer is Python's, which cannot overflow."""
+        columns = self.layout.split(rows).items()
+        return {
+            name: c.tolist() if c.ndim == 1 and c.dtype.kind == "i" else c for name, c in columns
+        }
 
     def _annotate(self, error: BaseException, row: np.ndarray) -> None:
         values = self.layout.split(row)

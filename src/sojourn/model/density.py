@@ -87,10 +87,23 @@ def unconstrained(
 ) -> Array:
     """A log density on the declared spaces, as one of their unconstrained coordinates."""
     values, log_jacobian = layout.constrain(position)
-    # A black box is not called outside its space, nor at a position that is not finite.
+    # A black box is not called outside its space, on an edge that it has been rounded to, nor at a
+    # position that is not finite.
+    if on_host:
+        edges = [
+            b.space.unconstrain(1.0 * values[b.name]).sum()
+            for b in layout.blocks
+            if not b.space.discrete
+        ]
+        on_edge = jnp.isfinite(position[0]) & ~jnp.isfinite(sum(edges))
+        log_jacobian = jnp.where(on_edge, -jnp.inf, log_jacobian)
     marker = [log_jacobian + 0 * position[:1]] if on_host else []
     level = jnp.asarray(function(values, *marker) + log_jacobian, float)
-    return jnp.where(log_jacobian == -jnp.inf, -jnp.inf, level) if layout.discrete.any() else level
+    return (
+        jnp.where(log_jacobian == -jnp.inf, -jnp.inf, level)
+        if on_host or layout.discrete.any()
+        else level
+    )
 
 
 def extent(spans: Spans) -> int:

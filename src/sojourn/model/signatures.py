@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from sojourn.support.errors import ModelError
-from sojourn.support.text import listing, suggestion
+from sojourn.support.text import suggestion
 
 
 class Leading(Enum):
@@ -29,9 +29,10 @@ def wanted_names(
     first, rest = arguments[: len(leading.value)], arguments[len(leading.value) :]
     positional = [a for a in first if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)]
     if len(positional) < len(leading.value) or any(
-        argument.name in known and argument.name not in leading.value for argument in first
+        argument.name != name and argument.name in (*known, *leading.value)
+        for argument, name in zip(first, leading.value, strict=True)
     ):
-        raise ModelError(f"{role} must take {listing(leading.value)} first.")
+        raise ModelError(f"{role} must take {' and then '.join(leading.value)} first.")
     wanted = []
     for argument in rest:
         name = argument.name

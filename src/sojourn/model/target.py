@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import jax
@@ -43,6 +44,8 @@ class Target:
         self.helpers: list[Bound] = []
         """The functions that the user gave to kernels."""
         self.extras: dict[str, Bound] = {}
+        self.summed: Block | None = None
+        """A parameter that has been summed out of the layout."""
         self.stored_form = self.bare_form = known(Form(self.layout))
         if self.host is None:
             self.bind_extras(np.zeros(0))
@@ -85,6 +88,13 @@ class Target:
         if self.host is None:
             bound = bind(function, role, self.layout, self.data, Leading.KEY)
             check(bound.trace.results)
+            again = bind(function, role, self.layout, self.data, Leading.KEY)
+            same = map(partial(np.array_equal, equal_nan=True), bound.arrays, again.arrays)
+            if again.trace.key != bound.trace.key or not all(same):
+                raise ModelError(
+                    f"{role} gives other values each time it is read, but it is compiled once, "
+                    "which would freeze them. Draw from its key, with jax.random."
+                )
         else:
             on_host = HostFunction(function, role, Leading.KEY, self.layout, self.data, self.host)
             bound = on_host.like({name: np.zeros(shape) for name, shape in shapes.items()}, check)

@@ -2,11 +2,11 @@
 
 Every sum over the array's axes is given a weight for each element. The derivative of the log
 density with respect to a weight is then that element's term. This is a guess, right where the
-elements are independent given the rest; kernels use it only to propose, so a wrong one costs time.
+elements are independent given the rest, so whatever uses it checks it against the density.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,8 @@ from jax.extend.core import JaxprEqn, Literal
 
 from sojourn.model import jaxprs
 
+FEWEST_TOGETHER = 12
+"""A shorter array is updated faster element by element than its terms would compile."""
 # Counts become floats once they are weighted. These operations take them as they are.
 ARITHMETIC: dict[str, Callable[..., Array]] = {
     "add": lax.add,
@@ -24,47 +26,87 @@ ARITHMETIC: dict[str, Callable[..., Array]] = {
     "neg": lax.neg,
 }
 RESHAPING = ("broadcast_in_dim", "reshape", "squeeze", "slice", "transpose")
+ELEMENTWISE = {
+    *(*ARITHMETIC, "max", "min"),
+    *("div", "log", "log1p", "exp", "sqrt", "pow", "integer_pow", "square", "abs", "lgamma"),
+    *("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "select_n", "convert_element_type"),
+}  # fmt: skip
+
+
+class _Value(NamedTuple):
+    array: Any
+    depends: bool = False
+    """On the array of integers."""
+    element: Any = None
+    """What every element is, if all are alike. Work on that is done once, not for each."""
 
 
 def element_terms(
     level: Callable[[Array], Array], shape: tuple[int, ...]
-) -> Callable[[Array], Array]:
-    """Maps the flat array to its terms. Each is known up to a constant of that element."""
+) -> Callable[[Any], tuple[Array, Array]]:
+    """Maps the flat array, or one value for all of it, to the log density and its terms.
+
+    Each term is known up to a constant of that element.
+    """
     size = int(np.prod(shape))
     closed = jax.make_jaxpr(level)(jnp.zeros(size))
 
-    def terms(own: Array) -> Array:
+    def terms(own: Any) -> tuple[Array, Array]:
         def weighted(weights: Array) -> Array:
-            inputs = [*((constant, False) for constant in closed.consts), (own, True)]
-            return _run(closed.jaxpr, inputs, weights.reshape(shape))[0][0]
+            given = _Value(jnp.broadcast_to(own, size), True, None if jnp.ndim(own) else own)
+            return _run(closed, [given], weights.reshape(shape))[0].array
 
-        return jax.grad(weighted)(jnp.ones(size))
+        return jax.value_and_grad(weighted)(jnp.ones(size))
 
     return terms
 
 
-def _run(jaxpr: Any, inputs: Sequence[tuple[Any, bool]], weights: Array) -> list[tuple[Any, bool]]:
-    """Each value comes with whether it depends on the array."""
-    jaxpr = jaxprs.bare(jaxpr)
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], inputs, strict=True))
+def _run(closed: Any, inputs: Sequence[_Value], weights: Array) -> list[_Value]:
+    jaxpr = jaxprs.bare(closed)
+    given = [*map(_Value, closed.consts), *inputs]
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
 
-    def read(atoms: Sequence[Any]) -> list[tuple[Any, bool]]:
-        return [(a.val, False) if isinstance(a, Literal) else known[a] for a in atoms]
+    def read(atoms: Sequence[Any]) -> list[_Value]:
+        return [_Value(a.val) if isinstance(a, Literal) else known[a] for a in atoms]
 
     for equation in jaxpr.eqns:
         operands = read(equation.invars)
-        depends = any(flag for _, flag in operands)
+        depends = any(operand.depends for operand in operands)
         if depends and equation.primitive.name == "jit":
-            called = equation.params["jaxpr"]
-            results = _run(called, [*((c, False) for c in called.consts), *operands], weights)
+            results = _run(equation.params["jaxpr"], operands, weights)
+        elif (alike := _if_alike(equation, operands)) is not None:
+            results = [alike._replace(depends=depends)]
         else:
-            values = [value for value, _ in operands]
-            result = _apply(equation, values, weights if depends else None)
-            results = [
-                (r, depends) for r in (result if equation.primitive.multiple_results else [result])
-            ]
+            result = _apply(equation, [o.array for o in operands], weights if depends else None)
+            many = equation.primitive.multiple_results
+            results = [_Value(one, depends) for one in (result if many else [result])]
         known.update(zip(equation.outvars, results, strict=True))
     return read(jaxpr.outvars)
+
+
+def _if_alike(equation: JaxprEqn, operands: Sequence[_Value]) -> _Value | None:
+    """The result, if it repeats one element or, for a lookup, one row."""
+    name, shape = (
+        equation.primitive.name,
+        getattr(equation.outvars[0].aval, "shape", ()) if equation.outvars else (),
+    )
+    elements = [o.element if jnp.ndim(o.array) else o.array for o in operands]
+    if name == "gather" and elements[1] is not None and jnp.shape(operands[1].array)[-1] == 1:
+        if equation.params["dimension_numbers"].operand_batching_dims:
+            return None
+        index = jnp.reshape(elements[1], (1,) * jnp.ndim(operands[1].array))
+        one = jaxprs.bind(equation, operands[0].array, index)
+    elif not shape or any(element is None for element in elements):
+        return None
+    elif name in ELEMENTWISE:
+        one = _apply(equation, elements, jnp.ones(0))
+    elif name in RESHAPING:
+        one = elements[0]
+    else:
+        return None
+    return _Value(
+        jnp.broadcast_to(one, shape), element=jnp.reshape(one, ()) if jnp.size(one) == 1 else None
+    )
 
 
 def _apply(equation: JaxprEqn, values: list[Any], weights: Array | None) -> Any:

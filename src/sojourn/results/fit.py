@@ -94,8 +94,6 @@ class Fit:
             return None
         value, error = self.provenance.log_evidence
         problems = tuple(self.problems)
-        if not np.isfinite(value + error):
-            problems += ("The reference must be positive wherever the density is.",)
         return Estimate(
             value=value,
             error=error,

@@ -24,6 +24,10 @@ class Provenance(NamedTuple):
     notes: Sequence[str] = ()
     discrete: Sequence[str] = ()
     """Parameters that may rightly never move, as the label of a point that fits one cluster."""
+    summed: bool = False
+    """Whether labels were summed out, so that `lp` is the density of the other parameters."""
+    nan_is_near: bool = False
+    """Whether a NaN was met within a few sds of the draws."""
     walkers: int = 1
     """Draws this far apart come from the same walker of an ensemble."""
     missed_mode: str | None = None

@@ -115,7 +115,11 @@ def _pathologies(
 ) -> Iterator[Finding]:
     columns, total = table.columns, stats["lp"].size
     nans = int(stats["met_nan"].sum())
-    if np.any(stats.get("nan", False)) or nans > FREQUENT_NAN * total:
+    if (
+        np.any(stats.get("nan", False))
+        or (run.nan_is_near and "energy" not in stats)
+        or nans > FREQUENT_NAN * total
+    ):
         yield Finding(
             Kind.NAN,
             "NaNs",
@@ -182,6 +186,13 @@ def _crossings(stats: Mapping[str, np.ndarray], run: Provenance) -> Iterator[Fin
             f"No chain visited a separate mode {run.missed_mode}. "
             "The default kernel and sj.Tempered can cross between modes. If they fail, sample "
             "each mode through init, and weigh them by sj.log_evidence.",
+        )
+    if run.log_evidence is not None and not np.isfinite(run.log_evidence).all():
+        yield Finding(
+            Kind.NAN,
+            "a reference that does not cover the density",
+            "The reference and the density do not overlap everywhere, so tempering cannot be "
+            "trusted. Give a reference that is positive wherever the density is, and close to it.",
         )
     if "round_trips" in stats and (trips := int(stats["round_trips"].sum())) < FEWEST_ROUND_TRIPS:
         yield Finding(

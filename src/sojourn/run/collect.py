@@ -9,13 +9,15 @@ import numpy as np
 
 from sojourn.kernels.base import COMMON_STATS, Move
 from sojourn.kernels.tempering import Ladder
+from sojourn.model.layout import Block
 from sojourn.model.target import Target
 from sojourn.results.evidence import from_ladder
 from sojourn.results.fit import Fit
 from sojourn.results.record import Provenance
 from sojourn.run.engine import Engine
-from sojourn.run.notes import missed_mode, notes
+from sojourn.run.notes import notes
 from sojourn.run.state import Run
+from sojourn.run.suspicions import missed_mode, nan_is_near, walled_in
 from sojourn.support.errors import ModelError
 from sojourn.support.text import assignments, listing
 from sojourn.warmup.base import named_stats
@@ -73,9 +75,9 @@ def _provenance(
     target, roles = engine.target, defaultdict(list)
     for block in target.layout.blocks:
         partly = block.space.event or (block.space.discrete and block.size > 1)
-        roles["sure" if block.name in plan.trusted else "partly" if partly else "free"].append(
-            block.name
-        )
+        sure = block.name in plan.trusted and not (run and walled_in(run, engine, block))
+        roles["sure" if sure else "partly" if partly else "free"].append(block.name)
+    roles["sure"] += [target.summed.name] if target.summed else []
     provenance = Provenance(*record, roles["free"], roles["partly"], discrete=roles["sure"])
     if run is None:
         return provenance
@@ -89,6 +91,8 @@ def _provenance(
         runaway=target.layout.names(run.warmup.tuner.runaway),
         nan_at=_nan_at(engine, run) if nan else None,
         notes=list(notes(run, engine)),
+        summed=target.summed is not None,
+        nan_is_near=nan and run.complete > 1 and nan_is_near(run, engine),
         walkers=run.warmup.tuner.walkers,
         missed_mode=missed_mode(run, engine),
         log_evidence=evidence,
@@ -97,11 +101,11 @@ def _provenance(
 
 def _columns(target: Target) -> Iterator[_Column]:
     """What each row holds, in the order in which `run.programs.report_program` writes it."""
-    for block in target.layout.blocks:
-        yield _Column(
-            "posterior", block.name, block.shape, block.space.dtype, _dims(block.name, block.dims)
-        )
+    yield from map(_parameter, target.layout.blocks)
     for role, extra in target.extras.items():
+        if role == "labels" and target.summed:
+            yield _parameter(target.summed)
+            continue
         results = extra.trace.results
         group = "posterior" if role == "derived" else role
         for name, leaf in (
@@ -109,6 +113,12 @@ def _columns(target: Target) -> Iterator[_Column]:
         ):
             dtype = float if leaf.dtype.kind == "f" else leaf.dtype
             yield _Column(group, name, leaf.shape, dtype, _dims(name, [None] * len(leaf.shape)))
+
+
+def _parameter(block: Block) -> _Column:
+    return _Column(
+        "posterior", block.name, block.shape, block.space.dtype, _dims(block.name, block.dims)
+    )
 
 
 def _dims(name: str, declared: Any) -> tuple[str, ...]:
@@ -126,7 +136,10 @@ def _split(target: Target, rows: np.ndarray) -> Iterator[tuple[_Column, np.ndarr
     for column in _columns(target):
         stop = start + math.prod(column.shape)
         values = rows[..., start:stop].reshape(rows.shape[:-1] + column.shape)
-        yield column, values.astype(column.dtype, copy=False)
+        with np.errstate(invalid="ignore"):
+            typed = values.astype(column.dtype, copy=False)
+        # A black box may return an integer at one point and a fraction at the next.
+        yield column, typed if target.host is None or np.array_equal(typed, values) else values
         start = stop
 
 

@@ -15,6 +15,7 @@ from sojourn.run import repair
 from sojourn.run.collect import Record, check_names, collect
 from sojourn.run.engine import Engine
 from sojourn.run.explore import Explorer
+from sojourn.run.labels import LabelsInteract, interact, without_start
 from sojourn.run.state import Run, chains_at
 from sojourn.run.workers import Workers
 from sojourn.support import limits
@@ -62,6 +63,7 @@ class Driver:
 
     def start(self, init: Any) -> None:
         target, settings, engine = self.target, self.settings, self.engine
+        init = init if target.summed is None else without_start(init, target.summed.name)
         given = given_positions(target.layout, init, settings.chains)
         sequences = np.random.SeedSequence(settings.seed).generate_state(2 * len(given), np.uint64)
         keys, seeds = sequences[::2].view(np.int64).tolist(), sequences[1::2].tolist()
@@ -77,8 +79,9 @@ class Driver:
             self._check_storage()
         warmup = Warmup(self.plan.tuner(starts.scale), settings.warmup)
         warmup.tuner.place(positions, engine.probe)
-        run = Run(keys, chains_at(starts.found), warmup, warmup.begin())
-        self._go_on(run, run.stage, None)
+        run = Run(keys, chains_at(starts.found), warmup, warmup.begin(), engine.probe.spent())
+        # Even where there is no warm-up, the run begins with an empty window, which is reviewed.
+        run.enter(run.stage._replace(length=0) if run.stage.length is None else run.stage)
         self.run = run
 
     def finish(self) -> Fit:
@@ -93,7 +96,10 @@ class Driver:
             if run.warming:
                 run.warmup.schedule.hurried = time.monotonic() > began + allowed / 2
                 rows = run.rows()
-                self._go_on(run, run.warmup.update(rows, self.engine.probe), rows)
+                probe, warmup = self.engine.probe, run.warmup
+                self._go_on(
+                    run, warmup.update(rows, probe) if rows.length else warmup.begin(), rows
+                )
                 continue
             fit = self.result(None)
             if not self.settings.check or not self._repair(run, fit):
@@ -101,6 +107,12 @@ class Driver:
 
     def result(self, cut_by: str | None) -> Fit:
         """The draws that every chain has made. `cut_by` says what ended the run before its time."""
+        if (
+            self.run
+            and not self.run.warming
+            and interact(self.target, self.run.values[:, : self.run.complete])
+        ):
+            raise LabelsInteract
         record = Record(self.settings.seed, self.settings.target_ess, cut_by)
         fit = collect(self.engine, self.run, self.plan, record)
         if cut_by and self.discarded is not None and self.discarded.draws > fit.draws:

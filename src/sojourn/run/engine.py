@@ -42,7 +42,7 @@ class Engine:
         self._budget = 1 if self._lockstep else 1 + int(steps)
         """Evaluations in a chunk; in lockstep, transitions."""
         self._lock = threading.Lock()
-        self._halted = False
+        self.halted = False
 
     @property
     def width(self) -> int:
@@ -65,7 +65,7 @@ class Engine:
     def halt(self) -> None:
         """From now on the run is not touched; chunks that are under way are dropped."""
         with self._lock:
-            self._halted = True
+            self.halted = True
         if self.target.host is not None:
             self.target.host.halted = True
 
@@ -78,7 +78,7 @@ class Engine:
         def work(_: int) -> None:
             while time.monotonic() < self.deadline:
                 with self._lock:
-                    if self._halted or not idle:
+                    if self.halted or not idle:
                         return
                     # The chain furthest behind goes next, so that all end, or are cut, together.
                     team = min(idle, key=lambda team: run.chains[team[0]].iteration)
@@ -112,7 +112,7 @@ class Engine:
         if self.target.host is not None:
             self.target.host.check()
         with self._lock:
-            if not self._halted:
+            if not self.halted:
                 span = slice(first - run.first, last - run.first)
                 for member, index in enumerate(team):
                     run.values[index, span], run.stats[index, span] = values[member], stats[member]

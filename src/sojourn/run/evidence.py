@@ -19,6 +19,7 @@ from sojourn.model.model import Model
 from sojourn.model.target import Target
 from sojourn.results.evidence import from_bridge
 from sojourn.results.fit import Fit
+from sojourn.run.summing import summable, summed_out
 from sojourn.run.workers import Workers
 from sojourn.support.cores import available_cores
 from sojourn.support.errors import ConvergenceWarning, OptionError
@@ -59,9 +60,11 @@ def log_evidence(model: Model, fit: Fit, data: Any = None, *, seed: int | None =
         Target(model, data),
         np.random.default_rng([fit.seed if seed is None else seed, 8]),
     )
+    if fit.provenance.summed and (block := summable(target)):
+        target = summed_out(target, block)
     positions, half = _positions(target.layout, fit, random), fit.draws // 2
     threads = 1 if model.black_box else available_cores()
-    with Workers(threads, lambda: None) as workers, np.errstate(all="ignore"):
+    with Workers(threads) as workers, np.errstate(all="ignore"):
         probe = Probe(target, workers.each, threads)
 
         def levels(rows: np.ndarray) -> np.ndarray:
@@ -76,7 +79,7 @@ def log_evidence(model: Model, fit: Fit, data: Any = None, *, seed: int | None =
             random.integers(2**64, dtype=np.uint64), np.arange(PROPOSALS_A_DRAW * len(late))
         )
         proposals, log_chances = map(np.asarray, _program(target.bare_form)(proposal, keys, late))
-        with probe.tolerating(ArithmeticError, np.linalg.LinAlgError):
+        with probe.tolerating(ArithmeticError, ValueError):
             at_proposals = levels(proposals)
     forth = np.where(at_proposals < np.inf, at_proposals, -np.inf) - log_chances[len(late) :]
     value, error = from_bridge(

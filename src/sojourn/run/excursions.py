@@ -29,21 +29,26 @@ class Excursions:
         self.count = len(run.chains)
         self.random = np.random.default_rng([run.keys[0] % 2**64, run.stop])
 
-    def scout(self, points: np.ndarray) -> list[Cloud]:
-        """Where the main run's kernel goes from each point."""
+    def scout(self, points: np.ndarray, spreads: np.ndarray) -> list[Cloud]:
+        """Where the main run's kernel goes from each point. `spreads` are guesses of the sds."""
         clouds: list[Cloud] = []
         for start in range(0, len(points), self.count):
             batch = points[start : start + self.count]
             rows = self._copy_from(np.resize(batch, (self.count, batch.shape[1])), SCOUTING)
             late = Cloud(rows.positions[:, SETTLING:], rows.levels[:, SETTLING:], self.probe)
             clouds += late.chains()[: len(batch)]
+        for cloud, spread in zip(clouds, spreads, strict=True):
+            cloud.spread = np.maximum(cloud.spread, spread)
         return clouds
 
     def sample(self) -> Rows:
-        """More draws from where the main run's chains are."""
-        return self._copy_from(
+        """Draws from where the main run's chains are, when its own warm-up gave too few."""
+        rows = self._copy_from(
             np.array([chain.position for chain in self.main.chains]), SURVEY_DRAWS
         )
+        late = slice(SURVEY_DRAWS // 2, None)
+        stats = {name: values[:, late] for name, values in rows.stats.items()}
+        return Rows(rows.positions[:, late], rows.record[:, late], stats, rows.memory)
 
     def survey(self, build: Callable[[np.ndarray], Tuner], seed: Cloud) -> tuple[Tuner, Cloud]:
         """A new tuner, warmed up where `seed` is, and draws that it makes."""

@@ -23,6 +23,7 @@ from sojourn.warmup.window import Window
 
 DISAGREEING = 1.0
 """The variance between chains over that within them, from which they may be in separate modes."""
+FEWEST_ROWS = 8
 STARTED = 0.005
 """The least share of the mass for which a chain is started in a mode."""
 COMPARED_FROM = 120
@@ -45,11 +46,21 @@ class Explorer:
         if isinstance(tuner, JumpTuner | LadderTuner):
             return False
         with np.errstate(all="ignore"), suppress(OutOfTime):
+            short = rows is None or rows.length < FEWEST_ROWS
+            if (
+                short
+                and ending
+                and (
+                    self.plan.tempered or (self.plan.automatic and self.thorough and self.searches)
+                )
+            ):
+                rows = Excursions(self.engine, run).sample()
             if rows is not None and self.searches and self._look(run, rows, ending):
                 return True
-        if ending and self.plan.tempered is not None:
-            run.findings.modes = run.findings.modes or [self._only_mode(run, rows)]
-            return self.temper(run)
+            if ending and rows is not None and self.plan.tempered is not None:
+                whole = Cloud(rows.positions, rows.levels, self.probe)
+                run.findings.modes = run.findings.modes or [Mode.of(whole)]
+                return self.temper(run)
         return False
 
     def temper(self, run: Run) -> bool:
@@ -64,7 +75,7 @@ class Explorer:
     def _look(self, run: Run, rows: Rows, ending: bool) -> bool:
         schedule = run.warmup.schedule
         early = not run.findings.compared and schedule.used - schedule.latest >= COMPARED_FROM
-        if rows.length < 8 or not (ending or early) or run.warmup.tuner.runaway.any():
+        if rows.length < FEWEST_ROWS or not (ending or early) or run.warmup.tuner.runaway.any():
             return False
         whole = Cloud(rows.positions, rows.levels, self.probe)
         if not ending:
@@ -114,9 +125,3 @@ class Explorer:
 
     def _setting(self, modes: Sequence[Mode]) -> Setting:
         return Setting(modes[0].spread, self.plan.chains, self.probe.target.form.operations)
-
-    def _only_mode(self, run: Run, rows: Rows | None) -> Mode:
-        if rows is None or rows.length < 8:
-            rows = Excursions(self.engine, run).sample()
-        with np.errstate(all="ignore"):
-            return Mode.of(Cloud(rows.positions, rows.levels, self.probe))

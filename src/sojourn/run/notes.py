@@ -8,13 +8,9 @@ from sojourn.geometry.families import Family
 from sojourn.model.layout import Layout
 from sojourn.run.engine import Engine
 from sojourn.run.state import Run
-from sojourn.support.text import assignments, count, listing
+from sojourn.support.text import count, listing
 from sojourn.warmup.modes.jumping import JumpTuner
 from sojourn.warmup.modes.ladder import LadderTuner
-from sojourn.warmup.modes.mode import shares
-
-MATTERS = 0.01
-"""A mode that seems to hold this share of the mass must be visited."""
 
 
 def notes(run: Run, engine: Engine) -> Iterator[str]:
@@ -37,6 +33,11 @@ def notes(run: Run, engine: Engine) -> Iterator[str]:
             f"The run was tuned again {count(len(run.repairs), 'time')}, more cautiously, "
             f"because of {listing(list(dict.fromkeys(run.repairs)))}. Earlier draws were discarded."
         )
+    if target.summed is not None:
+        yield (
+            f"The elements of {target.summed.name} are independent given the rest, so they were "
+            "summed out, and drawn exactly for each draw."
+        )
     if target.host is None and (obstacle := target.density.trace.obstacle):
         yield f"The run used no gradient, because {obstacle}."
     if target.host is not None and (error := target.host.overlooked) is not None:
@@ -44,26 +45,6 @@ def notes(run: Run, engine: Engine) -> Iterator[str]:
             f"The model raised {type(error).__name__} at far points that were tried in looking "
             "for starts and modes. They were passed over."
         )
-
-
-def missed_mode(run: Run, engine: Engine) -> str | None:
-    """Where a mode of real mass lies that no draw is nearest to, if there is one."""
-    modes, layout = run.findings.modes, engine.target.layout
-    if len(modes) < 2 or run.warming or not run.complete:
-        return None
-    draws = run.values[:, : run.complete, : layout.stored]
-    draws = draws[:, :: 1 + draws.size // 2**22]
-    distances, values = [], [engine.parameters(mode.positions) for mode in modes]
-    least = 1e-6 * np.ptp(np.vstack(values), axis=0) + 0.2 * layout.stored_discrete + 1e-300
-    for rows in values:
-        spread = np.maximum(rows.std(axis=0), least)
-        distances.append((((draws - rows.mean(axis=0)) / spread) ** 2 / 2 + np.log(spread)).sum(-1))
-    visits = np.bincount(np.argmin(distances, axis=0).ravel(), minlength=len(modes))
-    for rows, share, seen in zip(values, shares(modes), visits, strict=True):
-        if not seen and share > max(MATTERS, 10 / visits.sum()):
-            place = assignments(layout.split(rows[len(rows) // 2]))
-            return f"near {place}, with about {share:.0%} of the mass"
-    return None
 
 
 def _shares(run: Run) -> str:

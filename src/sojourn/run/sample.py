@@ -11,6 +11,7 @@ from sojourn.model.model import Model
 from sojourn.model.target import Target
 from sojourn.results.fit import Fit
 from sojourn.run.driver import Driver, Settings
+from sojourn.run.labels import LabelsInteract, without_labels
 from sojourn.run.workers import Workers
 from sojourn.support.cores import available_cores
 from sojourn.support.errors import ConvergenceWarning, Interrupted, OptionError
@@ -75,33 +76,39 @@ def sample(
         raise OptionError(f"executor must be a concurrent.futures executor; got {executor!r}.")
     seed = secrets.randbits(32) if seed is None else int(seed)
     settings = Settings(kernel, chains, draws, warmup, target_ess, max_seconds, seed, check, search)
-    _last, driver, target = None, None, Target(model, data, executor)
+    _last, target = None, Target(model, data, executor)
     # A black box may keep state, so it gets one call at a time.
     threads = 1 if model.black_box else threads or available_cores()
-    with (
-        Progress(progress) as bar,
-        Workers(threads, lambda: driver and bar.show(driver.status)) as workers,
-    ):
-        driver = Driver(target, settings, workers)
+    with Progress(progress) as bar, Workers(threads) as workers:
         try:
-            driver.start(init)
-            _last = fit = driver.finish()
-        except KeyboardInterrupt:
-            driver.engine.halt()
-            _last = driver.result("interrupt")
-            raise Interrupted(_last) from None
-        except Exception as error:
-            if target.host is not None and error is target.host.error:
-                _last = driver.result("error")
-                error.add_note(
-                    f"sj.last_fit() has the {count(_last.draws, 'draw')} a chain so far."
-                )
-            raise
-        finally:
-            driver.engine.halt()
+            first = target if kernel else without_labels(target, workers)
+            fit = _drive(Driver(first, settings, workers), init, bar)
+        except LabelsInteract:
+            fit = _drive(Driver(target, settings, workers), init, bar)
     if check and not fit.converged:
         warnings.warn(" ".join(fit.problems), ConvergenceWarning, stacklevel=2)
     return fit
+
+
+def _drive(driver: Driver, init: Any, bar: Progress) -> Fit:
+    global _last
+    driver.workers.tick = lambda: bar.show(driver.status)
+    try:
+        driver.start(init)
+        _last = driver.finish()
+    except KeyboardInterrupt:
+        driver.engine.halt()
+        _last = driver.result("interrupt")
+        raise Interrupted(_last) from None
+    except Exception as error:
+        if (host := driver.target.host) is not None and error is host.error:
+            driver.engine.halt()
+            _last = driver.result("error")
+            error.add_note(f"sj.last_fit() has the {count(_last.draws, 'draw')} a chain so far.")
+        raise
+    finally:
+        driver.engine.halt()
+    return _last
 
 
 def last_fit() -> Fit | None:

@@ -12,8 +12,9 @@ import numpy as np
 
 from sojourn.run.excursions import Excursions
 from sojourn.warmup.base import Tuner
-from sojourn.warmup.modes import climbs
+from sojourn.warmup.modes import climbs, hidden
 from sojourn.warmup.modes.clouds import Cloud, grouped, negligible_below
+from sojourn.warmup.modes.hidden import Leads
 from sojourn.warmup.modes.mode import Mode
 
 MOST_MODES = 24
@@ -70,10 +71,14 @@ class Search:
             if probe.smooth.all():
                 found = climbs.within(allowed / warmup.tuner.step_cost, probe, known, random)
                 points = climbs.suspects(found, known, probe, MOST_MODES + 1)
+                leads = [Leads(points, 0 * points)]
             else:  # only the kernel can tell where random discrete values lead
                 count = max(climbs.FEWEST_CLIMBS * (1 + wide), 4 * len(known))
-                points = climbs.summits(probe, known, count, random).positions
-            return self.excursions.scout(points)
+                leads = [Leads.around(climbs.summits(probe, known, count, random), probe, random)]
+            if wide and probe.smooth.any():
+                further = hidden.other_scales if probe.smooth.all() else hidden.other_values
+                leads += [further(cloud, random) for cloud in known]
+            return self.excursions.scout(*Leads.joined(leads))
 
     def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
         novel: list[Cloud] = []

@@ -125,7 +125,7 @@ class Run:
         move, chains = stage.move, chains or self.chains
         sources, size = stage.sources or range(len(chains)), chains[0].size
         chains = [chains[s].with_memory(m) for s, m in zip(sources, stage.memory, strict=True)]
-        shape = len(chains), stage.length or draws
+        shape = len(chains), draws if stage.length is None else stage.length
         width = stored if stage.length is None else size + move.record_size(size)
         buffers = np.empty((*shape, width)), np.empty((*shape, move.kept + len(move.stats)))
         # In one statement, so that Ctrl-C cannot leave the run between two stages.

@@ -21,9 +21,10 @@ def _libraries() -> ThreadpoolController:
 class Workers:
     """A pool that is left without waiting for what it is running."""
 
-    def __init__(self, count: int, tick: Callable[[], None]) -> None:
+    def __init__(self, count: int) -> None:
         self.count = count
-        self._tick = tick
+        self.tick: Callable[[], None] = lambda: None
+        """Called now and then while the caller waits."""
         self._pool = ThreadPoolExecutor(count, "sojourn")
         self._device = jax.devices("cpu")[0]
 
@@ -35,7 +36,7 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._blas.restore_original_limits()
-        self._tick = lambda: None  # it leads back to the run, whose memory should go at once
+        self.tick = lambda: None  # it leads back to the run, whose memory should go at once
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         def on_the_cpu() -> T:
@@ -49,7 +50,7 @@ class Workers:
             done, running = wait(futures, TICK_SECONDS, FIRST_EXCEPTION)
             for future in done:
                 future.result()
-            self._tick()
+            self.tick()
             if not running:
                 return [future.result() for future in futures]
 

@@ -23,7 +23,7 @@ def jitted(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(jitted, **options)
-    options = {"nogil": True, "error_model": "numpy"} | options
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | options
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install folder nor the user's cache folder can be written

@@ -27,6 +27,7 @@ from sojourn.model.density import spans_of
 from sojourn.model.layout import Block
 from sojourn.model.signatures import Leading
 from sojourn.model.target import Target
+from sojourn.model.terms import FEWEST_TOGETHER
 from sojourn.spaces.discrete import FEW_VALUES, Integer, Permutation
 from sojourn.support.errors import OptionError
 from sojourn.support.text import listing, suggestion
@@ -38,8 +39,6 @@ from sojourn.warmup.options import proposal_metric, walker_count
 from sojourn.warmup.sweep import Part, SweepTuner
 from sojourn.warmup.walks import FixedTuner, GuidedTuner, PartnerTuner, SliceTuner, WalkTuner
 
-FEWEST_TOGETHER = 12
-"""A shorter array is updated faster element by element than its joint proposal would compile."""
 MOST_JOINT = 20
 """Up to this dimension, wide integers also move jointly with what they may be correlated with."""
 
@@ -99,14 +98,16 @@ class Plan:
             yield from self._discrete([b for b in blocks if isinstance(b.space, left)], own)
 
     def _gibbs(self, kernel: Gibbs, blocks: Sequence[Block]) -> Iterator[Update]:
-        known = [block.name for block in self.layout.blocks]
+        known = [b.name for b in self.layout.blocks if b in blocks or not b.size]
         named: set[str] = set()
         for key, inner in kernel.blocks.items():
-            names = key if isinstance(key, tuple) else (key,)
+            names: tuple[Any, ...] = key if isinstance(key, tuple) and key else (key,)
             for name in names:
                 if name not in known:
                     hint = suggestion(str(name), known)
-                    raise OptionError(f"Gibbs names {name!r}, which is not a parameter. {hint}")
+                    raise OptionError(
+                        f"Gibbs names {name!r}, which is not a parameter here. {hint}"
+                    )
             named.update(names)
             if own := [block for block in blocks if block.name in names]:
                 yield from self._updates(inner, own)
@@ -115,7 +116,9 @@ class Plan:
     def _users(self, kernel: MetropolisHastings | Conditional, blocks: Sequence[Block]) -> Update:
         names = tuple(block.name for block in blocks)
         if isinstance(kernel, Conditional):
-            update = UserUpdate(self.target.add_update(kernel.draw, "draw", blocks), names)
+            update = UserUpdate(
+                self.target.add_update(kernel.draw, "draw", blocks), names, nudges=True
+            )
             return Update(
                 blocks, partial(FixedTuner, name="exact draws", method=ExactDraw(update).method)
             )

@@ -6,6 +6,7 @@ from sojourn.kernels.base import Move, Single
 from sojourn.kernels.integers import Integers, Tuning
 from sojourn.kernels.permutations import Rearrange
 from sojourn.kernels.step_size import StepRule
+from sojourn.model.terms import FEWEST_TOGETHER
 from sojourn.warmup.base import Rows, Setting, Tuner, shared, tuned_step_sizes
 from sojourn.warmup.pace import paced, renewal
 from sojourn.warmup.probe import Probe
@@ -70,7 +71,9 @@ class IntegerTuner(Tuner):
     def stage(self, schedule: Schedule, final: bool) -> tuple[Move, np.ndarray]:
         width = self.high - self.low + 1
         reach = np.where(np.isfinite(width), width, OPEN_REACH * self.scale)
-        swaps = 0 if self.joint > EXACT else self._sites // self.rounds // 2
+        swaps = (
+            0 if self.joint > EXACT else self._sites // (1 if self.size < FEWEST_TOGETHER else 2)
+        )
         together = self.rounds * (self.joint > USEFUL)
         tuning = Tuning(self.low, self.high, self.scale, reach, 0.0, self._sites, swaps, together)
         rule = StepRule(0.0 if final or self.kind.values else 1.0, ACCEPTANCE, 1e-6, 1e3)

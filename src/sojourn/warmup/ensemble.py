@@ -47,7 +47,7 @@ class EnsembleTuner(Tuner):
             if not (bad := ~((levels > floor) & (levels < np.inf))).any():
                 break
             self.ensembles[bad, :-1] = centres[bad] + shrinking * offsets[bad]
-            with probe.tolerating(ArithmeticError, np.linalg.LinAlgError):
+            with probe.tolerating(ArithmeticError, ValueError):
                 levels[bad] = probe.levels(self.ensembles[bad, :-1])
             offsets[bad] *= -1  # a start may lie against a wall
         self.ensembles[..., -1] = levels

@@ -75,7 +75,7 @@ def from_curvature(near: Shape, probe: Probe) -> Shape | None:
     if size > (MOST_DIFFERENCED if probe.differenced else MOST_DENSE):
         return None
     offsets = np.vstack([np.eye(size), -np.ones(size) / np.sqrt(size), np.zeros(size)])
-    with probe.tolerating(ArithmeticError, np.linalg.LinAlgError):
+    with probe.tolerating(ArithmeticError, ValueError):
         slopes = near.metric.whiten_gradients(
             probe.gradients(near.centre + near.metric.unwhiten(offsets))
         )

@@ -51,7 +51,7 @@ class Starts:
             (-1) ** chain * self._box(np.random.default_rng([seeds[chain // 2], 1]), START_RADIUS)
             for chain in range(len(given))
         ]
-        with probe.tolerating(ArithmeticError, np.linalg.LinAlgError):
+        with probe.tolerating(ArithmeticError, ValueError):
             self.found = self._climb(np.arange(len(given)), self.layout.start(np.array(boxes)))
             self._search()
         self._check()

@@ -19,6 +19,9 @@ from sojourn.warmup.shape import MOST_DENSE, Shape
 from sojourn.warmup.window import Pool, Window, drifting
 
 CURVATURE_TRIES = 2
+# If the fitted t leaves this share of the log density's variance, the density may have a funnel,
+# whose neck no proposal of one scale would enter. Each draw then takes this many sweeps of slices.
+MISFIT, SWEEPS = 0.15, 3
 STEADY = 1.6
 """The shape has settled once a window changes no sd by more than this factor."""
 
@@ -131,7 +134,7 @@ class GuidedTuner(WalkTuner):
 
     name, method = "Guided Metropolis", jumps.GUIDED
     usual_step_size, largest, acceptance = 1.0, 1.0, 0.3
-    freedom, widening = 4.0, 1.0
+    freedom, widening, sweeps = 4.0, 1.0, 0
 
     def _fit(self, window: Window, moving: bool, probe: Probe | None) -> None:
         was_normal = self.normal
@@ -144,9 +147,30 @@ class GuidedTuner(WalkTuner):
                 self.shape.squares(window.positions), self.size
             )
 
+        if not moving and not self.normal:
+            squares = self.shape.squares(window.positions) / self.widening**2
+            fitted = -(self.freedom + self.size) / 2 * np.log1p(squares / self.freedom)
+            misfit = (window.levels - fitted).var()
+            self.sweeps = max(self.sweeps, SWEEPS * (misfit > max(MISFIT * window.levels.var(), 1)))
+
+    @property
+    def most_steps(self) -> int:
+        return self.size + 2 if self.sweeps else super().most_steps
+
+    def repair(self) -> None:
+        super().repair()
+        self.sweeps += SWEEPS
+
+    def describe(self) -> str:
+        return super().describe() + ", and slices" * bool(self.sweeps)
+
     def _tuning(self) -> Any:
+        axes = Metric.diagonal(np.sqrt(self.shape.metric.variances())).factor(0)
         shape, kinds = self.shape.widened(self.widening), Kinds(np.arange(self.size))
-        return jumps.Tuning(mixture(kinds, [shape], self.freedom, rank=self.rank), 0.0, self.steps)
+        fitted = mixture(kinds, [shape], self.freedom, rank=self.rank)
+        return jumps.GuidedTuning(
+            fitted, 0.0, self.steps, metropolis.Tuning(axes, 2.0, self.sweeps)
+        )
 
 
 class PartnerTuner(WalkTuner):

@@ -87,7 +87,7 @@ class Pool:
     def judge(self, window: Window, mapped: Window) -> tuple[bool, np.ndarray]:
         """Whether the chains have mixed, in the `mapped` coordinates; and which run away."""
         disagreement = mapped.disagreement()
-        runaway = ~(window.positions.std(axis=(0, 1)) < self.far) & ~(disagreement < 0.1)
+        runaway = ~(window.positions.std(axis=1).mean(axis=0) < self.far) & ~(disagreement < 0.1)
         mixed = disagreement.max() < 1 + np.log(len(runaway)) / 4
         return bool(mixed and not runaway.any()), runaway
 

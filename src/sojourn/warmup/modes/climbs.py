@@ -22,8 +22,14 @@ SIDES = np.array([[1], [-1]])
 FROM_ZERO, FROM_DRAWS = (2.0, 100.0), (5.0, 200.0)
 CONSTRAINED_REACH = 2.5
 """How far a logarithm or a logit goes, beyond a few sds. Further out densities only overflow."""
+OPEN_REACH = 3000.0
+"""How far an integer with an open end goes."""
 WIDEST = 100.0
 """A climb's own guess of an sd counts for at most this many times that of the known draws."""
+
+
+def budget_for(probe: Probe) -> int:
+    return DIFFERENCED_GRADIENTS if probe.differenced else GRADIENTS
 
 
 def dispersed(layout: Layout, cloud: Cloud, pairs: int, random: np.random.Generator) -> np.ndarray:
@@ -96,8 +102,14 @@ def summits(
         boxes = (
             random.uniform(-START_RADIUS, START_RADIUS, (len(starts) // 2, 1, layout.size)) * SIDES
         )
-        starts = np.where(layout.discrete, layout.start(boxes.reshape(starts.shape)), starts)
-    budget = DIFFERENCED_GRADIENTS if probe.differenced else GRADIENTS
+        boxes = boxes.reshape(starts.shape)
+        shares = (
+            np.argsort(random.random(boxes.shape), axis=0) + random.random(boxes.shape)
+        ) / len(boxes)
+        far = np.sign(boxes) * (OPEN_REACH**shares - 1)
+        boxes = np.where(np.isinf(np.ptp(layout.integer_ends, axis=0)), far, boxes)
+        starts = np.where(layout.discrete, layout.start(boxes), starts)
+    budget = budget_for(probe)
     found = probe.climb(starts, probe.smooth, budget)
     if (lost := ~np.isfinite(found.levels)).any():
         nearer = np.where(probe.smooth, centres + (starts - centres) / 5, starts)[lost]
@@ -139,7 +151,7 @@ def _has_pass(probe: Probe, cloud: Cloud, summit: np.ndarray, level: float) -> b
     start, start_level = cloud.anchor
     way = (summit - start) / cloud.spread
     across = way / np.linalg.norm(way) / cloud.spread
-    budget = DIFFERENCED_GRADIENTS if probe.differenced else GRADIENTS
+    budget = budget_for(probe)
     found = probe.climb(
         start + ALONG[:, None] * (summit - start), probe.smooth, budget, across=across
     )

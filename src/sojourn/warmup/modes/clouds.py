@@ -12,6 +12,8 @@ VALLEY = 2.0
 ALONG = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 GAP = 2.5
 """Clouds are apart if the gap between their centres is this many times the sum of their spreads."""
+SPIKE = 3.0
+"""The log of the ratio of sds that makes a spike."""
 DISCRETE_SPREAD = 0.25
 """The least for a discrete coordinate, about that of a uniform law over one value."""
 # A mode is negligible if it seems to hold under exp(-9) of another's mass, allowing for the error
@@ -73,12 +75,24 @@ class Cloud:
         ) > best.rough_log_mass() + negligible_below(self.probe)
 
     def apart_from(self, other: "Cloud") -> bool:
+        if self._other_scale(other):
+            return True
         if not any(self._gap(other, one) > GAP for one in self._directions(other)):
             return False
         point, level = other.anchor
         return not self.probe.smooth.all() or bool(
             valleys(self.probe, self.anchor, point[None], np.array([level]))[0]
         )
+
+    def _other_scale(self, other: "Cloud") -> bool:
+        """Whether, in some coordinate or in all, one is a spike within the other."""
+        smooth = self.probe.smooth
+        ratios = np.log(self.spread / other.spread)[smooth]
+        if not len(ratios) or min(self.spread.min(), other.spread.min()) < 1e-200:
+            return False
+        low, high = sorted((self.levels, other.levels), key=np.median)
+        gap = np.quantile(high, 0.1) - np.quantile(low, 0.9)
+        return bool(gap > VALLEY and (abs(ratios).max() > SPIKE or abs(ratios.mean()) > SPIKE / 2))
 
     def _directions(self, other: "Cloud") -> list[np.ndarray]:
         """From the first half of the draws, as in many dimensions any two sets can be parted."""

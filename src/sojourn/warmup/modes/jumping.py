@@ -50,7 +50,7 @@ class JumpTuner(Tuner):
 
     def stage(self, schedule: Schedule, final: bool) -> tuple[Move, np.ndarray]:
         local, memories = staged(self.tuners, Schedule(0, 0, windows=2, closing=True), final=True)
-        jumps = Tuning(mixture_of(self.modes, self.kinds, self.weights), 1.0, self.jumps)
+        jumps = Tuning(mixture_of(self.modes, self.kinds, self.weights), self.jumps)
         # The memories are step sizes, and each repair halves them.
         return Modal(local, memories[0] / 2**schedule.caution, jumps), np.zeros((self.chains, 0))
 

@@ -56,7 +56,7 @@ class LadderTuner(Tuner):
         """The lowest rung whose kernel runs."""
         self.jumps = None
         if len(modes) > 1 and len(kinds.smooth) + len(kinds.tabled):
-            self.jumps = jumps.Tuning(mixture_of(modes, kinds, shares(modes)), 1.0, JUMPS)
+            self.jumps = jumps.Tuning(mixture_of(modes, kinds, shares(modes)), JUMPS)
         # The first ladder is the best one for a normal target and reference.
         narrow, wide = setting.scale, 3 * setting.scale
         wide[kinds.smooth] = broad.metric.scale
