@@ -125,7 +125,7 @@ def suspects(found: Summits, known: Sequence[Cloud], probe: Probe, most: int) ->
     scores = found.levels + np.log(widths[:, probe.smooth]).sum(axis=1)
     order = np.argsort(-scores, kind="stable")
     order = order[scores[order] > best.levels.mean() + negligible_below(probe)]
-    # Most climbs end at one place, and only one of them need be looked at.
+    # Most climbs end at one place, and of those that end together only one need be looked at.
     cells = np.round(4 * (found.positions[order] - best.anchor[0]) / best.spread) + 0.0
     left, anchors = order[_firsts(cells)], [cloud.anchor for cloud in known]
     chosen: list[np.ndarray] = []
