@@ -48,8 +48,8 @@ def with_emcee(log_density, exact, size: int, moves: str, vectorized: bool = Fal
 def report() -> None:
     table(
         "target",
-        "emcee's best",
-        "its ESS/s",
+        "emcee, stretch",
+        "emcee, differential evolution",
         "black box",
         "ratio",
         "with `Ensemble`",
@@ -69,4 +69,4 @@ def report() -> None:
             default, ensemble, compiled = (warm_rate(run, ["x"]) for run in runs)
             name = f"{'Student t' if heavy else 'normal'}, {size}"
             ratios = f"{default / rates[best]:.1f}x", f"{compiled / with_jax:.0f}x"
-            row(name, best, rates[best], default, ratios[0], ensemble, compiled, ratios[1])
+            row(name, *rates.values(), default, ratios[0], ensemble, compiled, ratios[1])

@@ -24,8 +24,8 @@ MOVES = ("stretch", "differential")
 STRETCH = 2.0
 """A stretch is by a factor between 1 / this and this."""
 # Differential evolution is several times as efficient, and the stretch copes with curved densities.
-STRETCH_SHARE = 0.2
-FULL_HOPS = 0.1
+STRETCH_SHARE = 0.1
+FULL_HOPS = 0.05
 """The share of differences that are taken whole, which can carry a walker to another mode."""
 
 
@@ -47,15 +47,15 @@ def propose(key: Key, position: Array, partners: Array, stretches: Any) -> tuple
 @pytree
 class Walkers(Move):
     """The memory is the ensemble, each walker followed by its log density. Each iteration reports
-    the next walker in turn. The record is the least share of any coordinate's variance that the
-    iteration renewed, and the mean log density."""
+    the next walker in turn. The record is the share of each coordinate's variance that the
+    iteration renewed, and then the mean log density."""
 
     count: int = static()
     stretches: Any
     sweeps: Any
 
     def record_size(self, size: int) -> int:
-        return 2
+        return size + 1
 
     def memory_size(self, size: int) -> int:
         return self.count * (size + 1)
@@ -87,7 +87,7 @@ class Walkers(Move):
         walkers, total, nan_at = lax.fori_loop(0, halves, move_half, first)
         walkers = jnp.roll(walkers, halves * half - cut, 0)
         renewed = ((walkers - before) ** 2).mean(axis=0) / (2 * walkers.var(axis=0))
-        record = jnp.array([renewed[:-1].min(), walkers[:, -1].mean()])
+        record = jnp.append(renewed[:-1], walkers[:, -1].mean())
         info = Info({"acceptance_rate": total / halves, "n_steps": halves * half}, nan_at, record)
         shown = walkers[clock % self.count]
         return Point(shown[:-1], shown[-1], point.gradient), walkers.ravel(), info

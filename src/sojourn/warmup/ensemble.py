@@ -54,12 +54,11 @@ class EnsembleTuner(Tuner):
 
     def observe(self, rows: Rows) -> None:
         self.ensembles = rows.memory.reshape(self.ensembles.shape).copy()
-        renewed = np.clip(np.nan_to_num(rows.record[..., 0]).mean(), 1e-4, 0.9)
-        # The least of several noisy shares reads low, which errs towards more sweeps.
+        renewed = np.clip(np.nan_to_num(rows.record[..., :-1]).mean(axis=(0, 1)).min(), 1e-4, 0.9)
         self.time = float(-2 * self.sweeps / np.log1p(-renewed))
 
     def learn(self, rows: Rows, schedule: Schedule, probe: Probe | None) -> bool:
-        mean_levels = rows.record[..., 1]
+        mean_levels = rows.record[..., -1]
         half = rows.length // 2
         fall = abs(mean_levels[:, :half].mean() - mean_levels[:, half:].mean())
         moving = drifting(rows.levels, self.size) or fall > 0.3 * np.sqrt(self.size + 1)

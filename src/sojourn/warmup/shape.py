@@ -18,7 +18,9 @@ OUTLYING = 3.0
 """Draws are pulled in to this many times the median distance, as a variance may not exist."""
 NARROWEST = 1e-6
 """One fit makes no variance smaller than this share of the largest, in the old fit's units."""
-FREEDOMS = (1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
+FREEDOMS = (1.0, 2.0, 3.0, 5.0, 8.0, 16.0, 40.0, 200.0)
+PROBED = 0.3
+"""How many sds away the gradient is taken."""
 
 
 class Shape(NamedTuple):
@@ -34,6 +36,15 @@ class Shape(NamedTuple):
 
     def explains(self, positions: np.ndarray, levels: np.ndarray) -> bool:
         return bool((levels + self.squares(positions) / 2).var() < EXPLAINED * levels.var())
+
+    def as_peak(self, positions: np.ndarray, levels: np.ndarray) -> tuple[float, float, float]:
+        """Of the t that has this curvature at its peak and best follows the log density: the
+        variance that it leaves, its degrees of freedom, and the factor on this scale."""
+        totals = np.array(FREEDOMS) + len(self.centre)
+        fitted = -totals / 2 * np.log1p(self.squares(positions).reshape(-1, 1) / totals)
+        misfits = (levels.reshape(-1, 1) - fitted).var(axis=0)
+        best = int(misfits.argmin())
+        return misfits[best], FREEDOMS[best], np.sqrt(totals[best] / FREEDOMS[best])
 
     def widened(self, factor: float) -> "Shape":
         return Shape(self.centre, self.metric._replace(scale=factor * self.metric.scale))
@@ -74,7 +85,7 @@ def from_curvature(near: Shape, probe: Probe) -> Shape | None:
     size = len(near.centre)
     if size > (MOST_DIFFERENCED if probe.differenced else MOST_DENSE):
         return None
-    offsets = np.vstack([np.eye(size), -np.ones(size) / np.sqrt(size), np.zeros(size)])
+    offsets = PROBED * np.vstack([np.eye(size), -np.ones(size) / np.sqrt(size), np.zeros(size)])
     with probe.tolerating(ArithmeticError, ValueError):
         slopes = near.metric.whiten_gradients(
             probe.gradients(near.centre + near.metric.unwhiten(offsets))

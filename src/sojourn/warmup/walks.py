@@ -15,13 +15,17 @@ from sojourn.warmup.mixtures import Kinds, mixture
 from sojourn.warmup.pace import paced, renewal
 from sojourn.warmup.probe import Probe
 from sojourn.warmup.schedule import Schedule
-from sojourn.warmup.shape import MOST_DENSE, Shape
+from sojourn.warmup.shape import EXPLAINED, MOST_DENSE, Shape
 from sojourn.warmup.window import Pool, Window, drifting
 
-CURVATURE_TRIES = 2
-# If the fitted t leaves this share of the log density's variance, the density may have a funnel,
-# whose neck no proposal of one scale would enter. Each draw then takes this many sweeps of slices.
-MISFIT, SWEEPS = 0.15, 3
+CURVATURE_TRIES = 4
+"""Two in a window, as the first shows where the peak is."""
+# The log of a normal density has a variance of 1/2 for each coordinate. If a fitted t leaves about
+# as much, the density may have a funnel, whose neck no proposal of one scale would enter. Each draw
+# then takes this many sweeps of slices.
+MISFIT, SWEEPS = 0.4, 3
+# Unless the fit is all but exact, its tails are made heavy, or a chain would stick in the tails.
+EXACT, CAUTIOUS_FREEDOM = 0.002, 3.0
 STEADY = 1.6
 """The shape has settled once a window changes no sd by more than this factor."""
 
@@ -30,7 +34,7 @@ class WalkTuner(Tuner):
     """Random-walk Metropolis. The other kernels here change its method and its tuning."""
 
     name, method = "Metropolis", metropolis.METHOD
-    largest = 1e6
+    largest, fewest_steps = 1e6, 1
 
     def __init__(self, setting: Setting, steps: int | None = None, alone: bool = True) -> None:
         """`alone` is false if other blocks move too, so that the density here keeps changing."""
@@ -38,8 +42,11 @@ class WalkTuner(Tuner):
         self.shape = Shape(np.zeros(self.size), Metric.diagonal(setting.scale))
         self.rank = self.size if self.size <= MOST_DENSE else 0
         self.pool, self.tries = Pool(setting.scale), CURVATURE_TRIES * alone
+        self.peak: Shape | None = None
         self.normal = False
-        """Whether the shape came from the curvature, and has explained every draw since."""
+        """Whether the shape is that of the peak, as it is for a density near a normal or a t."""
+        self.freedom, self.widening, self.misfit = 4.0, 1.0, 0.0
+        """Of a t of that shape, with the variance of the log density that it leaves."""
         self.paces, self.steps = steps is None, steps or self.usual_steps
         self.step_sizes = np.full(self.chains, self.usual_step_size / 2)
 
@@ -71,18 +78,19 @@ class WalkTuner(Tuner):
         self.step_sizes = tuned_step_sizes(rows)
 
     def learn(self, rows: Rows, schedule: Schedule, probe: Probe | None) -> bool:
-        moving, old = drifting(rows.levels, self.size), self.shape
+        moving, old, was_normal = drifting(rows.levels, self.size), self.shape, self.normal
         window = self.pool.add(Window(rows.positions, rows.record, rows.levels), moving, schedule)
         self._fit(window, moving, probe)
-        if self.normal:
+        if self.normal and not was_normal:
             self.step_sizes[:] = self.usual_step_size
         else:
             self.step_sizes *= np.exp((old.log_volume - self.shape.log_volume) / self.size)
         self.step_sizes = self.step_sizes if moving else shared(self.step_sizes)
         changes = np.log(self.shape.metric.variances() / old.metric.variances()) / 2
         steady, steps = bool(abs(changes).max() < np.log(STEADY)), self.steps
-        if self.paces and (steady or not self.normal):
-            self.steps = paced(steps, renewal(rows.positions, rows.levels), self.most_steps)
+        if self.paces and was_normal >= self.normal:
+            renewed = renewal(rows.positions, rows.levels)
+            self.steps = max(paced(steps, renewed, self.most_steps), self.fewest_steps)
         mixed, self.runaway = self.pool.judge(window, window)
         return mixed and steady and not moving and self.steps < 2 * steps + 1
 
@@ -91,7 +99,7 @@ class WalkTuner(Tuner):
 
     def repair(self) -> None:
         self.forget()
-        self.normal = False
+        self.normal, self.peak = False, None
 
     def stage(self, schedule: Schedule, final: bool) -> tuple[Move, np.ndarray]:
         self.step_sizes = np.minimum(
@@ -109,15 +117,34 @@ class WalkTuner(Tuner):
         return metropolis.Tuning(self.shape.metric.factor(self.rank), 0.0, self.steps)
 
     def _fit(self, window: Window, moving: bool, probe: Probe | None) -> None:
+        """By the draws, unless the curvature gives a t that follows their log density better."""
         positions, _, levels = window
-        if self.normal and self.shape.explains(positions, levels):
+        if self.normal and self._adopt_peak(window, EXPLAINED * levels.var()):
             return
-        self.normal, self.shape = False, shapes.from_draws(positions, self.shape.metric, not moving)
-        if probe is not None and self.tries and probe.smooth.all():
+        self.shape = shapes.from_draws(positions, self.shape.metric, not moving)
+        squares = self.shape.squares(positions)
+        self.freedom, self.widening = shapes.student(squares, self.size)
+        fitted = (
+            -(self.freedom + self.size) / 2 * np.log1p(squares / self.widening**2 / self.freedom)
+        )
+        self.misfit = float((levels - fitted).var())
+        while probe is not None and self.tries and probe.smooth.all():
             self.tries -= 1
-            curved = shapes.from_curvature(self.shape, probe)
-            if curved is not None and curved.explains(positions, levels):
-                self.normal, self.shape = True, curved
+            self.peak = shapes.from_curvature(self.peak or self.shape, probe)
+            if self._adopt_peak(window, EXPLAINED * levels.var() / 10) or self.tries % 2 == 0:
+                break
+        self.normal = self._adopt_peak(
+            window, min(self.misfit + 1e-9, 3 * EXPLAINED * levels.var())
+        )
+
+    def _adopt_peak(self, window: Window, most: float) -> bool:
+        if self.peak is None:
+            return False
+        misfit, freedom, widening = self.peak.as_peak(window.positions, window.levels)
+        if misfit < most:
+            self.shape, self.widening = self.peak.widened(widening), 1.0
+            self.misfit, self.freedom = misfit, freedom
+        return bool(misfit < most)
 
 
 class SliceTuner(WalkTuner):
@@ -134,24 +161,18 @@ class GuidedTuner(WalkTuner):
 
     name, method = "Guided Metropolis", jumps.GUIDED
     usual_step_size, largest, acceptance = 1.0, 1.0, 0.3
-    freedom, widening, sweeps = 4.0, 1.0, 0
+    fewest_steps = 3
+    sweeps = repairs = 0
 
     def _fit(self, window: Window, moving: bool, probe: Probe | None) -> None:
         was_normal = self.normal
         super()._fit(window, moving, probe)
         if self.normal and not was_normal:
-            self.freedom, self.widening = shapes.FREEDOMS[-1], 1.0
-            self.steps = 3 if self.paces else self.steps
-        elif not self.normal:
-            self.freedom, self.widening = shapes.student(
-                self.shape.squares(window.positions), self.size
-            )
-
-        if not moving and not self.normal:
-            squares = self.shape.squares(window.positions) / self.widening**2
-            fitted = -(self.freedom + self.size) / 2 * np.log1p(squares / self.freedom)
-            misfit = (window.levels - fitted).var()
-            self.sweeps = max(self.sweeps, SWEEPS * (misfit > max(MISFIT * window.levels.var(), 1)))
+            self.steps = self.fewest_steps
+        if self.misfit > EXACT * self.size:
+            self.freedom = min(self.freedom, CAUTIOUS_FREEDOM + self.size / 2)
+        irregular = not moving and self.misfit > max(MISFIT * self.size, 2)
+        self.sweeps = SWEEPS * (irregular + self.repairs)
 
     @property
     def most_steps(self) -> int:
@@ -159,7 +180,7 @@ class GuidedTuner(WalkTuner):
 
     def repair(self) -> None:
         super().repair()
-        self.sweeps += SWEEPS
+        self.repairs += 1
 
     def describe(self) -> str:
         return super().describe() + ", and slices" * bool(self.sweeps)
