@@ -7,14 +7,13 @@ exact conditional laws. Independence is tested at every such draw, against the m
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.nn import logsumexp
 
 from sojourn.kernels.randomness import fork, pick
 from sojourn.model.form import Form, known
@@ -62,8 +61,11 @@ class Summed:
         return self.trace.obstacle
 
     def __call__(self, arrays: Sequence[Any], values: Values) -> Array:
-        base, table = self._table(arrays, values)
-        return base + (logsumexp(table, 0) - table[0]).sum()
+        base, rows = self._table(arrays, values)
+        # Row by row, as XLA does not vectorise the exponential of a stack.
+        highest = lax.stop_gradient(reduce(jnp.maximum, rows))
+        total = sum(jnp.exp(row - highest) for row in rows)
+        return base + (jnp.log(total) + highest - rows[0]).sum()
 
     def draw(self, arrays: Sequence[Any], values: Values) -> tuple[Array, Array]:
         """Labels for a point, and whether the terms gave their density rightly.
@@ -74,7 +76,8 @@ class Summed:
             lax.bitcast_convert_type(1.0 * value, np.uint64).ravel() for value in values.values()
         ]
         flat = jnp.concatenate(digits)
-        base, table = self._table(arrays, values)
+        base, rows = self._table(arrays, values)
+        table = jnp.stack(rows)
         ranks = pick(fork(flat, np.arange(len(flat))).sum(), table)
         labels = self.ends[0] + ranks
         rise = (jnp.where(self.ranks == ranks, table, 0).sum(axis=0) - table[0]).sum()
@@ -88,13 +91,16 @@ class Summed:
     def _level(self, arrays: Sequence[Any], values: Values, labels: Any) -> Array:
         return jnp.asarray(self.trace(arrays, self.whole(values, labels)), float)
 
-    def _table(self, arrays: Sequence[Any], values: Values) -> tuple[Array, Array]:
+    def _table(self, arrays: Sequence[Any], values: Values) -> tuple[Array, list[Array]]:
         """The log density with every label at its lowest, and each one's term at each value."""
         terms = element_terms(lambda labels: self._level(arrays, values, labels), self.block.shape)
         low, high = self.ends
         each = np.minimum(low + self.ranks, high)
         levels, rows = zip(*(terms(row if np.ptp(row) else row[0]) for row in each), strict=True)
-        return levels[0], jnp.where(low + self.ranks <= high, jnp.stack(rows), -jnp.inf)
+        outside = np.where(low + self.ranks <= high, 0, -np.inf)
+        return levels[0], [
+            row + o if o.any() else row for row, o in zip(rows, outside, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
