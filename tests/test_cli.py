@@ -47,6 +47,11 @@ def test_every_format_of_data_gives_the_same_result(command, tmp_path):
     assert abs(row["mean"] - 2) < 4.5 * row["mcse_mean"]
 
 
+def test_a_model_file_may_choose_its_kernel(command, tmp_path):
+    (tmp_path / "sliced.py").write_text(MODEL + "kernel = sj.Slice()")
+    assert json.loads(command("sample sliced.py --seed 1 --json")[1])["sampler"].startswith("Slice")
+
+
 @pytest.mark.parametrize(("options", "status"), [("", 0), ("--draws 20", 3)])
 def test_summary_repeats_what_sample_printed(command, options, status):
     sampled = command(f"sample model.py -o fit.nc --seed 1 {options}")

@@ -26,7 +26,9 @@ PASSED_ON = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", type=Path, help="a Python file that defines `model`, and may define `data`"
+        "model",
+        type=Path,
+        help="a Python file that defines `model`, and may define `data` and `kernel`",
     )
     parser.add_argument(
         "--data",
@@ -59,7 +61,8 @@ def run(options: argparse.Namespace) -> int:
         warnings.simplefilter("ignore", ConvergenceWarning)
         defined = _run_file(options.model)
         try:
-            fit = sample(defined["model"], by_name(defined.get("data")) | from_files, **given)
+            data = by_name(defined.get("data")) | from_files
+            fit = sample(defined["model"], data, kernel=defined.get("kernel"), **given)
         except Interrupted as interruption:
             fit = interruption.fit
     # An interrupt before the first draw has nothing to keep, and must not cost an earlier result.

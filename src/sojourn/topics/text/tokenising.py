@@ -104,7 +104,7 @@ def _segmenter(stretches: list[str], repeats: np.ndarray) -> Callable[[str], Ite
             import jieba
     except ImportError as error:
         raise DataError(
-            "The text is Chinese, and finding its words needs jieba: pip install 'sojourn[chinese]'"
+            "The text is Chinese, and finding its words needs jieba: pip install jieba"
         ) from error
     jieba.setLogLevel(logging.WARNING)
     return jieba.cut
