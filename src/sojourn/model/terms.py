@@ -44,19 +44,18 @@ class _Value(NamedTuple):
 def element_terms(
     level: Callable[[Array], Array], shape: tuple[int, ...]
 ) -> Callable[[Any], tuple[Array, Array]]:
-    """Maps the flat array, or one value for all of it, to the log density and its terms.
-
-    Each term is known up to a constant of that element.
+    """Maps the flat array, or one value for all of it, to what is left of the log density without
+    its terms, and those terms.
     """
     size = int(np.prod(shape))
     closed = jax.make_jaxpr(level)(jnp.zeros(size))
 
     def terms(own: Any) -> tuple[Array, Array]:
-        def weighted(weights: Array) -> Array:
+        def weighted(weights: Any) -> Array:
             given = _Value(jnp.broadcast_to(own, size), True, None if jnp.ndim(own) else own)
             return _run(closed, [given], weights.reshape(shape))[0].array
 
-        return jax.value_and_grad(weighted)(jnp.ones(size))
+        return weighted(np.zeros(size)), jax.grad(weighted)(jnp.ones(size))
 
     return terms
 
@@ -118,7 +117,10 @@ def _apply(equation: JaxprEqn, values: list[Any], weights: Array | None) -> Any:
         spread := _along(weights, jnp.shape(values[summed[0]]), summed[1])
     ) is not None:
         floats = [v if name == "scatter-add" and i == 1 else 1.0 * v for i, v in enumerate(values)]
-        floats[summed[0]] *= spread
+        # NumPy's zeros drop the terms outright, as zero times an infinite one would be NaN.
+        dropped = isinstance(spread, np.ndarray)
+        operand = floats[summed[0]]
+        floats[summed[0]] = jnp.zeros_like(operand) if dropped else spread * operand
         if name == "scatter-add":
             return lax.scatter_add(
                 floats[0], floats[1], floats[2], params["dimension_numbers"], mode=params["mode"]

@@ -61,11 +61,11 @@ class Summed:
         return self.trace.obstacle
 
     def __call__(self, arrays: Sequence[Any], values: Values) -> Array:
-        base, rows = self._table(arrays, values)
+        rest, rows = self._table(arrays, values)
         # Row by row, as XLA does not vectorise the exponential of a stack.
         highest = lax.stop_gradient(reduce(jnp.maximum, rows))
         total = sum(jnp.exp(row - highest) for row in rows)
-        return base + (jnp.log(total) + highest - rows[0]).sum()
+        return rest + (jnp.log(total) + highest).sum()
 
     def draw(self, arrays: Sequence[Any], values: Values) -> tuple[Array, Array]:
         """Labels for a point, and whether the terms gave their density rightly.
@@ -76,13 +76,15 @@ class Summed:
             lax.bitcast_convert_type(1.0 * value, np.uint64).ravel() for value in values.values()
         ]
         flat = jnp.concatenate(digits)
-        base, rows = self._table(arrays, values)
+        rest, rows = self._table(arrays, values)
         table = jnp.stack(rows)
         ranks = pick(fork(flat, np.arange(len(flat))).sum(), table)
         labels = self.ends[0] + ranks
-        rise = (jnp.where(self.ranks == ranks, table, 0).sum(axis=0) - table[0]).sum()
+        total = rest + jnp.where(self.ranks == ranks, table, 0).sum()
         level = self._level(arrays, values, labels)
-        return labels, abs(base + rise - level) < TOLERANCE * (1 + abs(base) + abs(level))
+        # An impossible value would make the gradient of the sum NaN.
+        finite = (jnp.isfinite(table) | (self.ends[0] + self.ranks > self.ends[1])).all()
+        return labels, finite & (abs(total - level) < TOLERANCE * (1 + abs(rest) + abs(level)))
 
     def whole(self, values: Values, labels: Array) -> dict[str, Array]:
         every = {**values, self.block.name: labels.astype(int).reshape(self.block.shape)}
@@ -92,15 +94,13 @@ class Summed:
         return jnp.asarray(self.trace(arrays, self.whole(values, labels)), float)
 
     def _table(self, arrays: Sequence[Any], values: Values) -> tuple[Array, list[Array]]:
-        """The log density with every label at its lowest, and each one's term at each value."""
+        """The log density without the labels' terms, and each one's term at each value."""
         terms = element_terms(lambda labels: self._level(arrays, values, labels), self.block.shape)
         low, high = self.ends
         each = np.minimum(low + self.ranks, high)
-        levels, rows = zip(*(terms(row if np.ptp(row) else row[0]) for row in each), strict=True)
+        rests, rows = zip(*(terms(row if np.ptp(row) else row[0]) for row in each), strict=True)
         outside = np.where(low + self.ranks <= high, 0, -np.inf)
-        return levels[0], [
-            row + o if o.any() else row for row, o in zip(rows, outside, strict=True)
-        ]
+        return rests[0], [row + o if o.any() else row for row, o in zip(rows, outside, strict=True)]
 
 
 @dataclass(frozen=True)
