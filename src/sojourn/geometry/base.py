@@ -29,6 +29,8 @@ class Phase(NamedTuple):
     """In coordinates of the geometry's choosing."""
     cache: Any
     """What the geometry has worked out at this point and needs again, such as a factorisation."""
+    failed: Any = None
+    """Whether the step that led here could not be solved or undone, if steps can fail so."""
 
 
 class Geometry(Protocol):

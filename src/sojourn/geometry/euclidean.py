@@ -30,16 +30,16 @@ class Euclidean(NamedTuple):
 
     def depart(self, phase: Phase, step_size: Array) -> tuple[Array, Array]:
         """The first kick and the drift: the new position, and the momentum halfway."""
-        kick, drift = self._coefficients(step_size)
+        kick, drift = self.coefficients(step_size)
         momentum = phase.momentum + kick * phase.cache
         return phase.point.position + drift * self.factor.times(momentum), momentum
 
     def arrive(self, point: Point, momentum: Array, step_size: Array) -> Phase:
         """The second kick."""
         force = self.factor.transposed_times(point.gradient)
-        return Phase(point, momentum + self._coefficients(step_size)[0] * force, force)
+        return Phase(point, momentum + self.coefficients(step_size)[0] * force, force)
 
-    def _coefficients(self, step_size: Array) -> tuple[Array, Array]:
+    def coefficients(self, step_size: Array) -> tuple[Array, Array]:
         # Pade's approximation of the tangent: exactness needs only that kick and drift share it.
         square = (self.frequency * step_size / 2) ** 2
         kick = step_size / 2 * ((15 - square) / (15 - 6 * square))

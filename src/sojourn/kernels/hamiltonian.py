@@ -25,10 +25,13 @@ STATS = {
     "tree_depth": Stat(int, "max"),
     "reached_max_treedepth": Stat(bool, "max"),
 }
+FAILURES = "projection_failures"
+"""The further statistic of a geometry whose steps can fail."""
 
 
 class Hamiltonian(Kernel):
     metric: Any
+    geodesic: bool | None
     step_size: float | None
     target_accept: float | None
 
@@ -37,6 +40,8 @@ class Hamiltonian(Kernel):
         require_positive("target_accept", self.target_accept)
         if self.target_accept is not None and self.target_accept >= 1:
             raise OptionError(f"target_accept must be below 1; got {self.target_accept}.")
+        if self.geodesic not in (None, True, False):
+            raise OptionError(f"geodesic must be True, False or None; got {self.geodesic!r}.")
         if isinstance(self.metric, str) and self.metric not in METRIC_NAMES:
             raise OptionError(
                 f"metric must be a mass matrix or one of {METRIC_NAMES}; got {self.metric!r}."
@@ -109,4 +114,7 @@ def faults(end: Leg, origin: Array) -> dict[str, Array]:
     """Why the trajectory broke off, if it did. A density of zero is a wall, which is legal."""
     wall = end.phase.point.log_density == -jnp.inf
     nan = ~wall & ~(end.energy > -jnp.inf)
-    return {"diverging": ~wall & ~nan & ~sound(end.energy, origin), "nan": nan, "wall": wall}
+    found = {"diverging": ~wall & ~nan & ~sound(end.energy, origin), "nan": nan, "wall": wall}
+    if (failed := end.phase.failed) is None:
+        return found
+    return {name: fault & ~failed for name, fault in found.items()} | {FAILURES: failed}

@@ -76,12 +76,15 @@ class HMC(Hamiltonian):
         step_size: The leapfrog step, in unconstrained coordinates.
         steps: Steps in a trajectory.
         metric: "auto", "identity", "diagonal", "low_rank", "dense", or a mass matrix.
+        geodesic: Whether curved spaces and simplexes move by the exact geodesic flow, or by
+            leapfrog in the space around them. By default, by what is faster for their size.
         target_accept: The mean acceptance that the step size is tuned to.
     """
 
     step_size: float | None = None
     steps: int | None = None
     metric: Any = "auto"
+    geodesic: bool | None = None
     _: KW_ONLY
     target_accept: float | None = None
 

@@ -179,11 +179,14 @@ class NUTS(Hamiltonian):
 
     Args:
         metric: "auto", "identity", "diagonal", "low_rank", "dense", or a mass matrix.
+        geodesic: Whether curved spaces and simplexes move by the exact geodesic flow, or by
+            leapfrog in the space around them. By default, by what is faster for their size.
         step_size: The leapfrog step, in unconstrained coordinates; tuned if `None`.
         target_accept: The mean acceptance that the step size is tuned to.
     """
 
     metric: Any = "auto"
+    geodesic: bool | None = None
     _: KW_ONLY
     step_size: float | None = None
     target_accept: float | None = None

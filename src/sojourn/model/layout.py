@@ -1,7 +1,7 @@
 """How named parameters sit in one unconstrained vector."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -10,10 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from sojourn.model.constraints import bind_constraint
 from sojourn.model.data import widen
 from sojourn.model.model import Model
 from sojourn.spaces.base import Shape, Size, Space
+from sojourn.spaces.curved import Orthant
 from sojourn.spaces.discrete import Integer
+from sojourn.spaces.frames import Frames
+from sojourn.spaces.implicit import Implicit
+from sojourn.spaces.orthonormal import determinant
+from sojourn.spaces.vectors import Simplex
 from sojourn.support.errors import DataError, ModelError, OptionError
 from sojourn.support.text import element, suggestion
 
@@ -39,6 +45,10 @@ class Block(NamedTuple):
     def kind(self) -> Hashable:
         return type(self.space), self.space.settings(), self.shape
 
+    def part(self, positions: Any) -> Any:
+        """Its coordinates in their own shape, from positions along the last axis."""
+        return positions[..., self.span].reshape(positions.shape[:-1] + self.free_shape)
+
     @property
     def dims(self) -> tuple[str | None, ...]:
         sizes = self.space.batch + self.space.event
@@ -48,11 +58,19 @@ class Block(NamedTuple):
 class Layout:
     """The parameters in the order of `params`, each flattened row-major."""
 
-    def __init__(self, model: Model, data: Mapping[str, Any]) -> None:
+    def __init__(
+        self, model: Model, data: Mapping[str, Any], geodesic: Container[str] = ()
+    ) -> None:
+        """`geodesic` names the parameters whose kernel asks for the geodesic flow."""
         self.blocks: list[Block] = []
         self.size = 0
         for name, space in model.params.items():
             shape = tuple(_resolve(size, name, model, data) for size in space.batch + space.event)
+            if isinstance(space, Implicit):
+                space = bind_constraint(space, name, model.params, data)
+            elif isinstance(space, Simplex) and shape[-1] > 1:
+                if name in geodesic if space.geodesic is None else space.geodesic:
+                    space = Orthant(space.event[0], shape=space.batch)
             self.blocks.append(Block(name, space, shape, space.free_shape(shape), self.size))
             self.size = self.blocks[-1].span.stop
         if self.size == 0:
@@ -60,6 +78,14 @@ class Layout:
         self.stored = sum(math.prod(block.shape) for block in self.blocks)
         """The numbers in the parameters' values."""
         self.key = tuple((block.name, block.kind) for block in self.blocks)
+        filled = [block for block in self.blocks if block.size]
+        self.frames = [(b, b.space) for b in filled if isinstance(b.space, Frames)]
+        self.implicit = [block for block in filled if isinstance(block.space, Implicit)]
+
+    @cached_property
+    def movable(self) -> np.ndarray:
+        """The coordinates that can follow a gradient freely."""
+        return ~self.discrete & ~self.mask(self.implicit)
 
     @cached_property
     def discrete(self) -> np.ndarray:
@@ -101,13 +127,41 @@ class Layout:
 
     def start(self, boxes: np.ndarray) -> np.ndarray:
         """Positions to start from, given rows of random numbers around zero."""
-        if not self.discrete.any():
+        if self.movable.all() and not self.frames:
             return boxes
         batch = boxes.shape[:-1]
         parts = [
             b.space.start(boxes[..., b.span].reshape(batch + b.free_shape)) for b in self.blocks
         ]
         return np.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1)
+
+    def reframed(
+        self, positions: np.ndarray, change: Callable[[Frames, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Positions with `change` applied to the coordinates of each block of frames."""
+        positions = positions.copy() if self.frames else positions
+        for block, space in self.frames:
+            own = positions[..., block.span]
+            own[...] = change(space, block.part(positions)).reshape(own.shape)
+        return positions
+
+    def settle(self, positions: np.ndarray) -> np.ndarray:
+        """Positions with the coordinates of frames moved onto the frames themselves."""
+        return self.reframed(positions, lambda space, free: space.settle(free))
+
+    def surplus(self, positions: Any) -> Any:
+        """What the frames' own coordinates add to the log density of each position."""
+        parts = (space.surplus(block.part(positions)) for block, space in self.frames)
+        return sum(part.reshape(*positions.shape[:-1], -1).sum(axis=-1) for part in parts)
+
+    def components(self, positions: np.ndarray) -> np.ndarray:
+        """For each position, whether each square frame that has either determinant is mirrored."""
+        signs = [
+            determinant(space.matrices(block.part(positions))).reshape(len(positions), -1) < 0
+            for block, space in self.frames
+            if space.is_split(block.free_shape)
+        ]
+        return np.hstack([np.zeros((len(positions), 0), bool), *signs])
 
     def relocate(self, position: Array, values: Mapping[str, Array]) -> Array:
         """`position` with some new values; not finite where one is outside its space."""
@@ -175,10 +229,11 @@ class Layout:
         names = []
         for block in self.blocks:
             hit = chosen[block.span]
-            if hit.any() and (hit.all() or block.space.event or (roughly and hit.sum() > 3)):
+            whole = hit.all() or block.space.event or not block.shape
+            if hit.any() and (whole or (roughly and hit.sum() > 3)):
                 names.append(block.name)
             elif hit.any():
-                indices = np.argwhere(hit.reshape(block.shape))
+                indices = np.argwhere(hit.reshape(*block.shape, -1).any(axis=-1))
                 names += [element(block.name, index) for index in indices]
         return names
 

@@ -46,12 +46,16 @@ class Simplex(Space):
 
     The coordinates are isometric log-ratios. The basis is a Householder reflection, so that each
     coordinate moves mostly one component and a diagonal metric can follow unequal shares.
+
+    With `geodesic=True` it is sampled as the squares of a unit vector, by the geodesic flow. By
+    default it is so only under a kernel that has `geodesic=True`.
     """
 
     requirement = "positive and sum to one"
 
-    def __init__(self, k: Size, *, shape: ShapeLike = ()) -> None:
+    def __init__(self, k: Size, *, shape: ShapeLike = (), geodesic: bool | None = None) -> None:
         super().__init__(shape, (k,))
+        self.geodesic = geodesic
 
     def free_shape(self, shape: Shape) -> Shape:
         if shape[-1] < 1:
