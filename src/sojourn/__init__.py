@@ -13,6 +13,8 @@ _EXPORTS = {
     "spaces.elementwise": ["Real", "Positive", "Interval"],
     "spaces.vectors": ["Ordered", "Simplex"],
     "spaces.matrices": ["Correlation", "Covariance"],
+    "spaces.curved": ["Circle", "Sphere", "Stiefel", "Rotation"],
+    "spaces.implicit": ["Implicit"],
     "spaces.discrete": ["Integer", "Permutation"],
     "kernels.metropolis": ["Metropolis"],
     "kernels.hastings": ["MetropolisHastings", "Conditional"],

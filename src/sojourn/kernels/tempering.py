@@ -7,7 +7,7 @@ neighbours try to swap by turns, so a replica keeps its direction along the ladd
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,17 @@ class FittedReference:
     """A mixture, and uniform over permutations. It is drawn from directly."""
 
     mixture: Mixture
+    uniform_frames: bool = static(default=False)
+    """Whether frames are uniform, and so left out of the mixture."""
+    tether: Any = None
+    """The centre and the precision of a normal factor on the coordinates of implicit surfaces.
+    With one, it can be neither drawn from nor normalised, so the kernel moves under it."""
+
+    @property
+    def drawn(self) -> bool:
+        return self.tether is None
+
+    normalised = drawn
 
     def level(self, position: Array, density: Density) -> Array:
         return self.log_density(position, density.layout)
@@ -43,7 +54,12 @@ class FittedReference:
     def log_density(self, position: Array, layout: Layout) -> Array:
         orders = (b.shape for b in layout.blocks if isinstance(b.space, Permutation))
         log_orders = sum(math.prod(shape[:-1]) * math.lgamma(shape[-1] + 1) for shape in orders)
-        return logsumexp(self.mixture.levels(position)) - log_orders
+        level = logsumexp(self.mixture.levels(position)) - log_orders
+        for block, space in layout.frames if self.uniform_frames else ():
+            level += space.uniform_level(block.part(position)).sum()
+        if self.tether is not None:
+            level -= self.tether[1] @ (position - self.tether[0]) ** 2 / 2
+        return level
 
     def draw(self, key: Key, layout: Layout) -> Array:
         mixture, size = self.mixture, layout.size
@@ -57,6 +73,10 @@ class FittedReference:
             if isinstance(block.space, Permutation):
                 order = jnp.argsort(shares[block.span].reshape(block.shape))
                 position = position.at[block.span].set(order.ravel())
+        for number, (block, space) in enumerate(layout.frames if self.uniform_frames else ()):
+            shape = space.noise_shape(block.free_shape)
+            noise = normal(fork(key, 5 + number), math.prod(shape)).reshape(shape)
+            position = position.at[block.span].set(space.draw(noise, block.free_shape).ravel())
         return position
 
 
@@ -65,6 +85,8 @@ class GivenReference:
     """The user's density on the declared spaces. The kernel moves under it."""
 
     helper: int = static()
+    drawn: ClassVar[bool] = False
+    normalised: ClassVar[bool] = True
 
     def level(self, position: Array, density: Density) -> Array:
         return density.on_spaces(density.helpers[self.helper], position)
@@ -154,7 +176,7 @@ class Ladder(Move):
 
     def _bottom(self, rung: _Rung, density: Density, clock: Array) -> tuple[Array, ...]:
         key, move, _, position, memory = rung
-        if isinstance(self.reference, FittedReference):
+        if isinstance(self.reference, FittedReference) and self.reference.drawn:
             position, row = (
                 self.reference.draw(key, density.layout),
                 jnp.zeros(move.row_size(len(position))),

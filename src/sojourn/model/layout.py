@@ -154,6 +154,10 @@ class Layout:
         parts = (space.surplus(block.part(positions)) for block, space in self.frames)
         return sum(part.reshape(*positions.shape[:-1], -1).sum(axis=-1) for part in parts)
 
+    def pull(self, position: Array) -> Array:
+        """What a climb adds to the log density, so that it ends on the frames themselves."""
+        return sum((space.pull(block.part(position)) for block, space in self.frames), jnp.zeros(()))
+
     def components(self, positions: np.ndarray) -> np.ndarray:
         """For each position, whether each square frame that has either determinant is mirrored."""
         signs = [

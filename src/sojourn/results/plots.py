@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sojourn.results.curved_plots import globe, rose
 from sojourn.results.table import Table
 from sojourn.support.errors import OptionError, SojournError
 from sojourn.support.text import suggestion
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from sojourn.results.fit import Fit
 
 USUAL_QUANTITIES, MOST_QUANTITIES = 5, 12
+MOST_PICTURES, PICTURE_HEIGHT = 4, 3.0
 MOST_POINTS = 4000
 """In each panel. Divergences are drawn however many points there are."""
 CHAIN_COLOURS = ["tab:blue", "tab:olive", "tab:green", "tab:purple", "tab:cyan", "tab:gray"]
@@ -35,8 +37,16 @@ def plot(fit: "Fit", names: str | Sequence[str] | None) -> "Figure":
     diverging, count = fit.stats["diverging"], len(rows)
     every = max(1, diverging.size // MOST_POINTS)
 
-    figure = pyplot.figure(figsize=(5 + 1.7 * count, 0.8 + 1.7 * count), layout="constrained")
-    grid = figure.add_gridspec(count, count + 1, width_ratios=[2.5, *[1] * count])
+    pictured = _pictured(fit, rows)
+    height = 0.8 + 1.7 * count
+    figure = pyplot.figure(
+        figsize=(5 + 1.7 * count, height + PICTURE_HEIGHT * bool(pictured)), layout="constrained"
+    )
+    whole = figure.add_gridspec(1 + bool(pictured), height_ratios=[height, PICTURE_HEIGHT][: 1 + bool(pictured)])
+    grid = whole[0].subgridspec(count, count + 1, width_ratios=[2.5, *[1] * count])
+    if pictured:
+        for cell, (name, member) in zip(whole[1].subgridspec(1, len(pictured)), pictured, strict=True):
+            _picture(figure, cell, fit, name, member, every)
     for i, (values, label) in enumerate(zip(draws, labels, strict=True)):
         last = i == count - 1
         trace = figure.add_subplot(grid[i, 0], ylabel=label, xlabel="draw" if last else "")
@@ -54,6 +64,32 @@ def plot(fit: "Fit", names: str | Sequence[str] | None) -> "Figure":
     marked = f"; {diverging.sum():,} divergences in red" if diverging.any() else ""
     figure.suptitle(f"Verdict: {verdict}{marked}")
     return figure
+
+
+def _pictured(fit: "Fit", rows: Sequence[int]) -> list[tuple[str, int]]:
+    """The angles, and the unit vectors in three dimensions, that have a row among `rows`."""
+    members = []
+    for name, family in fit.provenance.curved.items():
+        if family == "circle" or (family == "sphere" and fit[name].shape[-1] == 3):
+            span, width = fit.table.spans[name], 1 if family == "circle" else 3
+            members += [(name, (r - span.start) // width) for r in rows if span.start <= r < span.stop]
+    return list(dict.fromkeys(members))[:MOST_PICTURES]
+
+
+def _picture(figure: "Figure", cell: Any, fit: "Fit", name: str, member: int, every: int) -> None:
+    table, mean = fit.table, fit.mean_direction(name).mean
+    if name in table.angles:
+        axes = figure.add_subplot(cell, projection="polar")
+        rose(axes, table.flat[name][..., member], mean.ravel()[member])
+        label = table.labels[table.spans[name].start + member]
+    else:
+        axes = figure.add_subplot(cell, projection="mollweide")
+        axes.set_prop_cycle(color=CHAIN_COLOURS)
+        vectors = table.flat[name][:, ::every, 3 * member : 3 * member + 3]
+        globe(axes, vectors, mean.reshape(-1, 3)[member])
+        first = table.labels[table.spans[name].start + 3 * member]
+        label = first.rpartition(",")[0] + "]" if mean.ndim > 1 else name
+    axes.set_title(label.replace("$", r"\$"))
 
 
 def _density(axes: Any, values: np.ndarray) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.results import directions
 from sojourn.results.diagnostics import COLUMNS, describe
 from sojourn.results.record import Provenance
 from sojourn.support.text import element
@@ -28,14 +29,21 @@ class Table:
     ) -> None:
         self._axes = axes
         self.flat = {name: _flat(draws) for name, draws in posterior.items()}
+        chains, length = next(iter(posterior.values())).shape[:2]
+        self.angles = [name for name, kind in run.curved.items() if kind == "circle" and length]
+        self.flat |= {name: directions.uncut(self.flat[name]) for name in self.angles}
         stops = np.cumsum([draws.shape[-1] for draws in self.flat.values()]).tolist()
         self.spans = {
             n: slice(a, b) for n, a, b in zip(self.flat, [0, *stops], stops, strict=False)
         }
         parts = [describe(batch, run.walkers) for batch in _batches(self.flat.values())]
         self.columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        for name in self.angles:
+            self._revise(name, directions.circular_columns(self.flat[name], self._of(name)))
+        for name in run.mirrored:
+            unsigned = directions.unsigned(posterior[name], name in run.reordered)
+            self._revise(name, directions.worse_columns(unsigned, self._of(name), run.walkers))
 
-        chains, length = next(iter(posterior.values())).shape[:2]
         self.is_parameter = np.zeros(stops[-1], bool)
         self.frozen = np.zeros((chains, stops[-1]), bool)
         """For each chain and row, whether a parameter that should have moved never did."""
@@ -48,6 +56,13 @@ class Table:
                 self.frozen[:, span] = still if name in run.free else whole
         for key in "ess_bulk", "ess_tail", "mcse_mean", "mcse_sd":
             self.columns[key][self.frozen.any(axis=0)] = np.nan
+
+    def _of(self, name: str) -> dict[str, np.ndarray]:
+        return {key: column[self.spans[name]] for key, column in self.columns.items()}
+
+    def _revise(self, name: str, columns: Mapping[str, np.ndarray]) -> None:
+        for key, column in columns.items():
+            self.columns[key][self.spans[name]] = column
 
     @cached_property
     def labels(self) -> list[str]:

@@ -130,11 +130,15 @@ def stored_width(form: Form) -> int:
 
 @lru_cache(maxsize=32)
 def report_program(form: Form) -> RowProgram:
-    """All that is stored of a draw: the parameters, then the results of the model's extras."""
+    """All that is stored of a draw: the parameters, then the results of the model's extras.
+
+    With frames, a last number is what their coordinates add to the log density.
+    """
 
     def report(arrays: Sequence[Sequence[Array]], position: Array) -> Array:
         values, *extras = form.quantities(arrays, position)
         leaves = [*values.values(), *jax.tree.leaves(extras)]
+        leaves += [form.layout.surplus(position)] if form.layout.frames else []
         return jnp.concatenate([jnp.ravel(leaf) for leaf in leaves], dtype=float)
 
-    return RowProgram(report, stored_width(form), form)
+    return RowProgram(report, stored_width(form) + bool(form.layout.frames), form)

@@ -78,7 +78,11 @@ class Frames(Space):
         return self._coordinates(xp.where(inside[..., None, None], frame, np.nan))
 
     def relocate(self, free: Array, value: Array) -> Array:
-        return self._with(self.unconstrain(value), orthonormal.factorise(self.matrices(free))[1])
+        return self.carried(self.unconstrain(value), free)
+
+    def carried(self, settled: Any, free: Any) -> Any:
+        """Coordinates with the frame of `settled` and the R of `free`."""
+        return self._with(settled, orthonormal.factorise(self.matrices(free))[1])
 
     def scatter(self, value: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return self.rescatter(self.unconstrain(value), random)

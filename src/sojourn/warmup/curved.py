@@ -110,8 +110,8 @@ class CurvedLearner(Learner):
     def _first_root(self, patch: Patch, scale: np.ndarray, mass: np.ndarray | None) -> np.ndarray:
         own = _members(patch, scale).copy()
         if mass is not None and mass.ndim == 2:
-            places = _members(patch, np.arange(self.size))
-            return np.linalg.cholesky(np.linalg.inv(mass[places[..., None], places[:, None]]))
+            places, factor = _members(patch, np.arange(self.size)), self.metric.unwhiten(np.eye(self.size)).T
+            return factor[places[..., None], places[:, None]]
         dense = self.kind in ("auto", "dense", "low_rank") and own.shape[1] <= MOST_DENSE
         return own[..., None] * np.eye(own.shape[1]) if dense else own
 

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.geometry.curved import Patch
 from sojourn.geometry.families import Family
 from sojourn.kernels import hmc, nuts
-from sojourn.kernels.base import Method, Move, Single
-from sojourn.kernels.hamiltonian import Hamiltonian
+from sojourn.kernels.base import Method, Move, Single, Stat
+from sojourn.kernels.hamiltonian import FAILURES, Hamiltonian
 from sojourn.kernels.hmc import HMC, Pace
 from sojourn.kernels.nuts import MAX_DEPTH, NUTS
 from sojourn.kernels.step_size import StepRule
+from sojourn.spaces.implicit import Implicit
 from sojourn.warmup.base import Rows, Setting, Tuner, shared, tuned_step_sizes
+from sojourn.warmup.curved import CurvedLearner
 from sojourn.warmup.learner import Learner, Lesson
 from sojourn.warmup.metric import Sample, frequency
 from sojourn.warmup.pace import FAR, IRREGULAR, choose_style
@@ -26,6 +29,7 @@ NUTS_ACCEPTANCE = 0.85
 # No step is small enough to get through a wall or a jump, so there is a floor, in units of a
 # learned metric. It is higher where the step can still be halved locally.
 SMALLEST_STEP = {False: 1e-3, True: 0.1}
+SMALLEST_PROJECTED_STEP = 1e-6
 MAX_HALVINGS = 6
 WALLED = 0.02
 """The share of trajectories that end at a wall, from which the density is treated as having one."""
@@ -41,16 +45,26 @@ class HamiltonianTuner(Tuner):
     first_steps = FIRST_STEPS
 
     def __init__(
-        self, setting: Setting, kernel: Hamiltonian | None, blocks: Sequence[slice]
+        self,
+        setting: Setting,
+        kernel: Hamiltonian | None,
+        blocks: Sequence[slice],
+        patches: Sequence[Patch] = (),
     ) -> None:
         """With no kernel it is HMC, unless the density turns out to need NUTS."""
         super().__init__(setting)
-        self.automatic, self.kernel = kernel is None, kernel or HMC()
+        self.projects = any(isinstance(patch.space, Implicit) for patch in patches)
+        """Whether steps are projected onto a surface, whose shape no metric can vouch for."""
+        self.automatic, self.kernel = kernel is None, kernel or (NUTS if self.projects else HMC)()
         option, scale = self.kernel.metric, setting.scale
         self.repairable = self.tunes_step = self.kernel.step_size is None
         self.adapts_locally = isinstance(option, str) and option == "auto" and self.tunes_step
         hubs_in = blocks if self.adapts_locally and not setting.copy else None
-        self.learner = Learner(option, scale, super().step_cost, hubs_in, setting.copy)
+        self.learner = (
+            CurvedLearner(option, scale, super().step_cost, patches, setting.copy)
+            if patches
+            else Learner(option, scale, super().step_cost, hubs_in, setting.copy)
+        )
         narrowest = (scale / np.sqrt(self.learner.metric.variances())).min()
         first = self.kernel.step_size or narrowest / self.size**0.25
         self.step_sizes = np.full(self.chains, float(first))
@@ -129,7 +143,10 @@ class HamiltonianTuner(Tuner):
         elif self.tunes_step:
             rule = self._rule(schedule)
             self.step_sizes = np.clip(self.step_sizes, rule.smallest, rule.largest)
-        return Single(*self._tuned(schedule), rule), self.step_sizes[:, None].copy()
+        method, tuning = self._tuned(schedule)
+        if self.projects:
+            method = method._replace(stats=(*method.stats, (FAILURES, Stat(int, "sum"))))
+        return Single(method, tuning, rule), self.step_sizes[:, None].copy()
 
     def _rescale_steps(self, before: float, lesson: Lesson, remapped: bool) -> None:
         """`before` is the frequency of the lesson's draws under the metric that it replaces."""
@@ -151,6 +168,7 @@ class HamiltonianTuner(Tuner):
         smallest = (
             SMALLEST_STEP[self.adapts_locally] / self.learner.size**0.25 / 2**schedule.caution
         )
+        smallest = SMALLEST_PROJECTED_STEP if self.projects else smallest
         angle = HMC_ANGLE if is_hmc else NUTS_ANGLE
         return rule._replace(smallest=learned * smallest / pace, largest=angle / pace)
 

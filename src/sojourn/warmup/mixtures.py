@@ -25,7 +25,7 @@ class Kinds(NamedTuple):
         low, high = layout.integer_ends
         few = high - low < FEW_VALUES
         integer = layout.mask(b for b in layout.blocks if isinstance(b.space, Integer))
-        smooth = np.flatnonzero(~layout.discrete | integer & ~few)
+        smooth = np.flatnonzero(layout.movable | integer & ~few)
         return cls(smooth, np.flatnonzero(few), low[few], (high - low + 1)[few])
 
     def table(self, positions: np.ndarray, spare: float) -> np.ndarray:

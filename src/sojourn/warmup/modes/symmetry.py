@@ -1,0 +1,189 @@
+"""Changes of sign and of order among the columns of frames that leave the density as it is.
+
+They make 2^p or more copies of every mode. The chains are kept in one copy, where a metric can be
+learned, and each stored draw is sent to a copy at random.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.model.layout import Block, Layout
+from sojourn.spaces.base import START_RADIUS
+from sojourn.spaces.elementwise import Interval, Positive, Real
+from sojourn.warmup.probe import Probe
+
+TOLERANCE = 1e-10
+"""The share by which rounding may change a log density."""
+RANDOM_POINTS = 4
+"""The density is compared at the chains' starts, and at this many points more."""
+
+
+class Flips(NamedTuple):
+    """Sets of coordinates that each may change sign."""
+
+    coordinates: np.ndarray
+    """A row for each set."""
+    telling: int
+    """How many of a row's first coordinates tell one sign from the other."""
+
+
+class Orders(NamedTuple):
+    """Sets of coordinates that may trade places."""
+
+    coordinates: np.ndarray
+    telling: int
+
+
+@dataclass
+class Symmetry:
+    flips: list[Flips] = field(default_factory=list)
+    orders: list[Orders] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.flips or self.orders)
+
+    @property
+    def choices(self) -> int:
+        """The random numbers that pick a copy."""
+        return sum(len(part.coordinates) for part in (*self.orders, *self.flips))
+
+    def names(self, layout: Layout) -> list[str]:
+        chosen = np.zeros(layout.size, bool)
+        for part in *self.orders, *self.flips:
+            chosen[part.coordinates] = True
+        return [block.name for block in layout.blocks if chosen[block.span].any()]
+
+    def mirrored(self, layout: Layout, positions: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Rows of positions, each in the copy that its row of uniform numbers picks."""
+        for sets, _ in self.orders:
+            own, shares = np.split(shares, [len(sets)], axis=1)
+            positions = _reordered(layout, positions, sets, own.argsort(axis=1))
+        positions = positions.copy()
+        for sets, _ in self.flips:
+            own, shares = np.split(shares, [len(sets)], axis=1)
+            positions[:, sets] *= np.where(own < 0.5, -1, 1)[..., None]
+        return positions
+
+    def folded(self, layout: Layout, positions: np.ndarray, home: np.ndarray) -> np.ndarray:
+        """Rows of positions, each in the copy that is nearest to `home`."""
+        for sets, telling in self.orders:
+            overlaps = home[sets[:, :telling]] @ positions[:, sets[:, :telling]].mT
+            order = np.array([_matched(abs(one) if self.flips else one) for one in overlaps])
+            if (order != np.arange(len(sets))).any():
+                positions = _reordered(layout, positions, sets, order)
+        positions = positions.copy()
+        for sets, telling in self.flips:
+            overlaps = (positions[:, sets[:, :telling]] * home[sets[:, :telling]]).sum(axis=-1)
+            positions[:, sets] *= np.where(overlaps < 0, -1, 1)[..., None]
+        return positions
+
+
+def same_levels(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (one == other) | (abs(one - other) < TOLERANCE * (1 + abs(one)))
+
+
+def find_symmetry(probe: Probe, starts: np.ndarray) -> Symmetry:
+    layout, found = probe.layout, Symmetry()
+    frames = [block for block, space in layout.frames if space.family not in ("circle", "simplex")]
+    if not frames:
+        return found
+    random = np.random.default_rng(0)
+    boxes = random.uniform(-START_RADIUS, START_RADIUS, (RANDOM_POINTS, layout.size))
+    points = np.vstack([starts, np.where(layout.mask(layout.implicit), starts[0], layout.start(boxes))])
+
+    def holds(trial: Symmetry) -> bool:
+        # Each row of numbers comes with its complement, so that no set is left untried.
+        shares = random.random((len(points), trial.choices))
+        images = [trial.mirrored(layout, points, own) for own in (shares, 1 - shares)]
+        first = probe.levels(np.array([image[0] for image in images]))
+        return bool(
+            same_levels(levels[0], first).all()
+            and same_levels(levels, probe.levels(np.vstack(images)).reshape(2, -1)).all()
+        )
+
+    with probe.tolerating(Exception), np.errstate(all="ignore"):
+        levels = probe.levels(points)
+        points, levels = points[~np.isnan(levels)], levels[~np.isnan(levels)]
+        flipped, ordered = np.zeros(layout.size, bool), np.zeros(layout.size, bool)
+        for block in frames:
+            for options in _flips(layout, block, frames):
+                fresh = (f for f in options if not flipped[f.coordinates[:, 0]].any())
+                if flips := next((f for f in fresh if holds(Symmetry(flips=[f]))), None):
+                    found.flips.append(flips)
+                    flipped[flips.coordinates] = True
+            choices = () if ordered[block.start] else _orders(layout, block, frames)
+            if orders := next((o for o in choices if holds(Symmetry(orders=[o]))), None):
+                found.orders.append(orders)
+                ordered[orders.coordinates] = True
+    return found
+
+
+def _columns(block: Block) -> np.ndarray:
+    """Its coordinates by column, member and row."""
+    places = np.arange(block.start, block.span.stop)
+    if getattr(block.space, "family", None) == "sphere":
+        return places.reshape(1, -1, block.shape[-1])
+    rows = block.shape[-2] if len(block.shape) > 1 else 1
+    return np.moveaxis(places.reshape(-1, rows, block.shape[-1]), -1, 0)
+
+
+def _together(blocks: Sequence[Block]) -> np.ndarray:
+    return np.hstack([own.reshape(len(own), -1) for own in map(_columns, blocks)])
+
+
+def _companies(
+    layout: Layout, block: Block, frames: Sequence[Block], kinds: tuple[type, ...]
+) -> list[list[Block]]:
+    """The block alone, with the frames of as many columns, and with such flat arrays too."""
+    p = len(_columns(block))
+    alike = [other for other in frames if other is not block and len(_columns(other)) == p]
+    flat = [b for b in layout.blocks if isinstance(b.space, kinds) and b.shape[-1:] == (p,)]
+    scores = [other for other in flat if len(other.shape) > 1]
+    options = [], alike, alike + scores, flat, alike + flat
+    return [[block, *rest] for rest in {tuple(b.name for b in o): o for o in options}.values()]
+
+
+def _flips(layout: Layout, block: Block, frames: Sequence[Block]) -> Iterator[list[Flips]]:
+    """For each column, what may change sign with it, from the finest guess to the coarsest."""
+    columns = _columns(block)
+    if getattr(block.space, "family", None) == "rotation":  # the last column keeps the determinant
+        for column in columns[:-1]:
+            pair = np.hstack([column, columns[-1]])
+            yield [Flips(pair, column.shape[1]), Flips(np.append(column, columns[-1])[None], column.size)]
+        return
+    companies = [_together(company) for company in _companies(layout, block, frames, (Real,))]
+    for j, column in enumerate(columns):
+        each = [Flips(column, column.shape[1])] * (len(column) > 1)
+        yield each + [Flips(sets[j, None], column.size) for sets in companies]
+
+
+def _orders(layout: Layout, block: Block, frames: Sequence[Block]) -> Iterator[Orders]:
+    if len(columns := _columns(block)) > 1:
+        for company in _companies(layout, block, frames, (Real, Positive, Interval)):
+            yield Orders(_together(company), columns[0].size)
+
+
+def _reordered(
+    layout: Layout, positions: np.ndarray, sets: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """It is the frames whose columns move, so their coordinates are taken apart and put back."""
+    moved = layout.settle(positions)
+    moved[:, sets] = np.take_along_axis(moved[:, sets], order[..., None], axis=1)
+    for block, space in layout.frames:
+        own = space.carried(space.settle(block.part(moved)), block.part(positions))
+        moved[:, block.span] = own.reshape(len(moved), -1)
+    return moved
+
+
+def _matched(overlaps: np.ndarray) -> np.ndarray:
+    """A column for each row, with the closest pairs taken first."""
+    order = np.empty(len(overlaps), int)
+    overlaps = np.nan_to_num(overlaps)
+    for _ in order:
+        row, order[row] = np.unravel_index(overlaps.argmax(), overlaps.shape)
+        overlaps[row], overlaps[:, order[row]] = -np.inf, -np.inf
+    return order
