@@ -23,6 +23,8 @@ class Patch:
     kind: Hashable
     start: int
     free_shape: Shape
+    optional: bool = field(default=False, compare=False)
+    """Whether warm-up may give up the geodesic flow on it."""
 
     @property
     def span(self) -> slice:
@@ -40,7 +42,11 @@ class Flow(Protocol):
 
     def position(self, state: Any) -> Array: ...
 
-    def tangent(self, state: Any, vector: Array) -> Array: ...
+    def tangent(self, state: Any, vector: Array) -> Array:
+        """The momentum along the manifold, in an order of the flow's own choosing."""
+
+    def outward(self, momentum: Array) -> Array:
+        """A momentum in the order of the coordinates."""
 
     def force(self, state: Any, gradient: Array) -> tuple[Array, Any]:
         """The force along the manifold, and what the metric's volume adds to the log density."""
@@ -92,6 +98,11 @@ class Curved:
     def heading(self, phase: Phase) -> Array:
         """Summed, these give the chord of the path, so a turn shows within half a great circle."""
         return phase.momentum
+
+    def outward(self, momentum: Array) -> Array:
+        """A phase's momentum in the order of the coordinates."""
+        curved = [flow.outward(momentum[flow.patch.span]) for flow in self.flows]
+        return self._joined(self._flat(momentum), curved)
 
     def _cache(self, point: Point, states: Sequence[Any]) -> tuple[Array, Sequence[Any], Array]:
         pairs = zip(self.flows, states, strict=True)

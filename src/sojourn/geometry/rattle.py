@@ -38,6 +38,9 @@ class Rattle:
     def tangent(self, state: State, vector: Array) -> Array:
         return jax.vmap(implicit.tangent)(state.normals, self._rows(vector)).ravel()
 
+    def outward(self, momentum: Array) -> Array:
+        return momentum
+
     def force(self, state: State, gradient: Array) -> tuple[Array, Array]:
         forces, levels = self._each(self._force, state, self._rows(gradient))
         return forces.ravel(), levels.sum()

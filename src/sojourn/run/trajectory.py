@@ -6,10 +6,12 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from sojourn.geometry.base import Geometry, Phase, evaluate
+from sojourn.geometry.curved import Curved
 from sojourn.geometry.euclidean import Euclidean
 from sojourn.geometry.metric import Metric
 from sojourn.kernels.hamiltonian import Hamiltonian
@@ -23,9 +25,9 @@ from sojourn.spaces.curved import Circle
 from sojourn.support.errors import OptionError
 from sojourn.support.text import listing
 from sojourn.warmup.compose import Plan
-from sojourn.warmup.curved import CurvedLearner
+from sojourn.warmup.curved.learner import CurvedLearner
 from sojourn.warmup.options import fixed_metric, metric_capacity
-from sojourn.warmup.patches import geodesic_names, patches
+from sojourn.warmup.curved.patches import geodesic_names, patches
 
 # A step that is not given is halved from 1 until it changes the energy by less than this.
 ENERGY_ERROR, MOST_HALVINGS = 0.01, 60
@@ -75,6 +77,8 @@ def trajectory(
     noise = mass.whiten_gradients(_vector(layout, given, "momentum"))
     path = [lift(arrays, geometry, position, noise)]
     first, energy = path[0]
+    outward = geometry.outward if isinstance(geometry, Curved) else jnp.asarray
+    momenta: Any = [np.asarray(outward(first.momentum))]
     if not np.isfinite(energy):
         raise OptionError("The log density is not finite at start.")
 
@@ -84,11 +88,12 @@ def trajectory(
     for _ in range(steps or 2**MAX_DEPTH - 1):
         path.append(step(arrays, geometry, path[-1][0], float(step_size)))
         end = path[-1][0]
-        if end.failed or (not steps and not mass.whiten(end.point.position - position) @ end.momentum > 0):
+        momenta.append(np.asarray(outward(end.momentum)))
+        if end.failed or (not steps and not mass.whiten(end.point.position - position) @ momenta[-1] > 0):
             break
 
     positions: Any = np.array([phase.point.position for phase, _ in path])
-    momenta: Any = mass.unwhiten_gradients(np.array([phase.momentum for phase, _ in path]))
+    momenta = mass.unwhiten_gradients(np.array(momenta))
     energies = np.array([energy for _, energy in path])
     if kernel.geodesic is not False:  # the flow leaves this constant
         energies += sum(s.uniform_level(b.part(position)).sum() for b, s in layout.frames)

@@ -66,6 +66,13 @@ class Frames(Space):
         frame, level = self._parted(free)
         return level + self._log_mass(frame)
 
+    def slope(self, free: np.ndarray) -> np.ndarray:
+        """The gradient of `uniform_level`."""
+        matrix = self.matrices(free)
+        (n, p), (frame, triangle) = matrix.shape[-2:], orthonormal.factorise(matrix)
+        outward = orthonormal.times(frame, np.linalg.inv(triangle).mT)
+        return self._coordinates((_freedom(n, p) - n) * outward - _freedom(n, p) * matrix)
+
     def pull(self, free: Array) -> Array:
         """Added to the log density, this moves its summits out to R = I, and is zero there."""
         matrix = self.matrices(free)

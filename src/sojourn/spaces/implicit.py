@@ -55,6 +55,8 @@ class Implicit(Space):
         super().__init__(shape, self.origin.shape)
         self.constraint, self.conditioned = constraint, bool(conditioned)
         self.key: Hashable = None
+        self.count = 0
+        """Of the constraints on one member, once they have been checked."""
         if len(inspect.signature(constraint).parameters) == 1:
             self.check()
 
@@ -126,6 +128,7 @@ class Implicit(Space):
                 f"of shape {self.origin.shape} as start is. It raised {type(error).__name__}: "
                 f"{str(error).splitlines()[0] if str(error) else ''}"
             ) from error
+        self.count = len(residual)
         if not 0 < len(residual) < len(origin):
             raise ModelError(
                 f"An Implicit needs at least one constraint, and fewer than its {len(origin)} "

@@ -15,7 +15,7 @@ from sojourn.kernels.nuts import MAX_DEPTH, NUTS
 from sojourn.kernels.step_size import StepRule
 from sojourn.spaces.implicit import Implicit
 from sojourn.warmup.base import Rows, Setting, Tuner, shared, tuned_step_sizes
-from sojourn.warmup.curved import CurvedLearner
+from sojourn.warmup.curved.learner import CurvedLearner
 from sojourn.warmup.learner import Learner, Lesson
 from sojourn.warmup.metric import Sample, frequency
 from sojourn.warmup.pace import FAR, IRREGULAR, choose_style
@@ -117,7 +117,8 @@ class HamiltonianTuner(Tuner):
     def correlation(self, rows: Rows) -> float | None:
         if not self.automatic:
             return None
-        return self.style.correlation if isinstance(self.kernel, HMC) else IRREGULAR
+        regular = isinstance(self.kernel, HMC) or self.projects
+        return self.style.correlation if regular else IRREGULAR
 
     def forget(self) -> None:
         self.pool.clear()

@@ -22,7 +22,9 @@ def patches(kernel: Hamiltonian | None, blocks: Sequence[Block]) -> Iterator[Pat
         if isinstance(block.space, Implicit) or (
             isinstance(block.space, Frames) and _is_geodesic(kernel, block, block.space)
         ):
-            yield Patch(block.space, block.kind, start, block.free_shape)
+            free = kernel is None or (kernel.geodesic is None and kernel.step_size is None)
+            optional = free and not isinstance(block.space, Orthant)
+            yield Patch(block.space, block.kind, start, block.free_shape, optional)
         start += block.size
 
 

@@ -1,0 +1,1 @@
+"""The warm-up of geometries with curved parts."""
