@@ -101,7 +101,7 @@ def unconstrained(
     level = jnp.asarray(function(values, *marker) + log_jacobian, float)
     return (
         jnp.where(log_jacobian == -jnp.inf, -jnp.inf, level)
-        if on_host or layout.discrete.any()
+        if on_host or layout.discrete.any() or layout.frames
         else level
     )
 

@@ -1,6 +1,6 @@
 """A model bound to its data: the density over one unconstrained vector."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -25,7 +25,14 @@ EXTRAS = ("derived", "log_likelihood")
 class Target:
     """Everything that a run needs of a model and its data, checked before any sampling."""
 
-    def __init__(self, model: Model, data: Any, executor: Executor | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        data: Any,
+        executor: Executor | None = None,
+        geodesic: Callable[[list[str]], Container[str]] = lambda _: (),
+    ) -> None:
+        """`geodesic` picks the parameters whose kernel asks for the geodesic flow."""
         if not isinstance(model, Model):
             raise ModelError("The model must be an sj.Model(log_density, params).")
         if not jax.config.jax_enable_x64:
@@ -37,7 +44,7 @@ class Target:
             raise DataError(
                 f"{listing(both)} is named in both params and the data. Rename it in one of them."
             )
-        self.layout = Layout(model, self.data)
+        self.layout = Layout(model, self.data, geodesic(list(model.params)))
         self.host = Host(model.vectorized, executor) if model.black_box else None
         self.density = self._scalar(model.log_density, "log_density", Leading.NOTHING)
         self.form = known(Form(self.layout, self.density.trace))

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sojourn.results.diagnostics import COLUMNS
+from sojourn.results.directions import Direction, aligned, mean_direction, sentence
 from sojourn.results.record import Provenance
 from sojourn.results.table import Table
 from sojourn.results.verdict import Verdict, judge
+from sojourn.support.errors import OptionError
 from sojourn.support.estimate import Estimate
 from sojourn.support.text import count, listing, suggestion
 
@@ -137,6 +139,25 @@ class Fit:
 
         return DataFrame({key: self.table.columns[key] for key in COLUMNS}, self.table.labels)
 
+    def mean_direction(self, name: str) -> Direction:
+        """The mean of an angle, a unit vector, a frame or a rotation, and its resultant length.
+
+        Where the density is blind to a column's sign, it is the mean of that column's axis.
+        """
+        draws, run = self[name], self.provenance
+        if name not in run.curved or not self.draws:
+            raise OptionError(
+                f"A mean direction needs draws of a Circle, Sphere, Stiefel or Rotation, and "
+                f"there are none of {name}."
+            )
+        family = run.curved[name]
+        return mean_direction(aligned(draws, family) if name in run.mirrored else draws, family)
+
+    def _directions(self) -> dict[str, Direction]:
+        """Columns that come in any order have no mean."""
+        run = self.provenance
+        return {n: self.mean_direction(n) for n in run.curved if self.draws and n not in run.reordered}
+
     def to_arviz(self) -> "DataTree":
         """The result in ArviZ's schema, sharing its arrays with this one."""
         from sojourn.results.export import to_tree
@@ -174,7 +195,9 @@ class Fit:
         verdict = "Verdict: good. Every check passed." if self.converged else "Verdict: BAD."
         problems = [f"- {problem}" for problem in self.problems]
         notes = [f"Note: {note}" for note in self.notes]
-        return "\n".join([heading, "", self.table.text(every_row), "", verdict, *problems, *notes])
+        means = [sentence(n, mean, n in run.mirrored) for n, mean in self._directions().items()]
+        table = self.table.text(every_row)
+        return "\n".join([heading, "", table, *means, "", verdict, *problems, *notes])
 
     def as_json(self) -> dict[str, Any]:
         """The summary and the verdict as plain values, with None where there is no number."""
@@ -192,6 +215,10 @@ class Fit:
             "seed": self.seed,
             "evaluations": self.evaluations,
             "interrupted": self.interrupted,
+            "directions": {
+                name: {"mean": mean.tolist(), "resultant": resultant.tolist()}
+                for name, (mean, resultant) in self._directions().items()
+            },
             "summary": {
                 label: dict(zip(COLUMNS, row, strict=True))
                 for label, row in zip(table.labels, cells, strict=True)

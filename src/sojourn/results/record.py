@@ -1,6 +1,6 @@
 """What is known of a run beyond its arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -33,3 +33,9 @@ class Provenance(NamedTuple):
     missed_mode: str | None = None
     log_evidence: Sequence[float] | None = None
     """With its standard error, if the run was tempered."""
+    curved: Mapping[str, str] = {}
+    """For each such parameter, "circle", "sphere", "frame" or "rotation"."""
+    mirrored: Sequence[str] = ()
+    """Parameters whose columns were given random signs or orders, by a symmetry of the density."""
+    reordered: Sequence[str] = ()
+    """Those of them that were given random orders."""

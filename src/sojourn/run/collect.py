@@ -22,6 +22,7 @@ from sojourn.support.errors import ModelError
 from sojourn.support.text import assignments, listing
 from sojourn.warmup.base import named_stats
 from sojourn.warmup.compose import Plan
+from sojourn.warmup.modes.symmetry import Symmetry
 
 
 class Record(NamedTuple):
@@ -79,10 +80,13 @@ def _provenance(
         roles["sure" if sure else "partly" if partly else "free"].append(block.name)
     roles["sure"] += [target.summed.name] if target.summed else []
     provenance = Provenance(*record, roles["free"], roles["partly"], discrete=roles["sure"])
+    curved = {b.name: s.family for b, s in target.layout.frames if s.family != "simplex"}
+    provenance = provenance._replace(curved=curved)
     if run is None:
         return provenance
     evidence = None
-    if isinstance(move := run.stage.move, Ladder) and not run.warming:
+    move, symmetry = run.stage.move, run.findings.symmetry
+    if isinstance(move, Ladder) and move.reference.normalised and not run.warming:
         evidence = from_ladder(move.powers, run.stats[:, : run.complete, : move.kept])
     return provenance._replace(
         evaluations=run.evaluations if target.host is None else target.host.evaluations,
@@ -96,6 +100,8 @@ def _provenance(
         walkers=run.warmup.tuner.walkers,
         missed_mode=missed_mode(run, engine),
         log_evidence=evidence,
+        mirrored=symmetry.names(target.layout),
+        reordered=Symmetry(orders=symmetry.orders).names(target.layout),
     )
 
 

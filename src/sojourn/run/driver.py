@@ -16,12 +16,14 @@ from sojourn.run.collect import Record, check_names, collect
 from sojourn.run.engine import Engine
 from sojourn.run.explore import Explorer
 from sojourn.run.labels import LabelsInteract, interact, without_start
+from sojourn.run.mirrors import fold
 from sojourn.run.state import Run, chains_at
 from sojourn.run.workers import Workers
 from sojourn.support import limits
 from sojourn.warmup.base import Rows
 from sojourn.warmup.compose import Plan
 from sojourn.warmup.modes.jumping import JumpTuner
+from sojourn.warmup.modes.symmetry import Symmetry, find_symmetry
 from sojourn.warmup.pace import USUAL_DRAWS
 from sojourn.warmup.stages import Stage, Warmup
 from sojourn.warmup.start import Starts, given_positions
@@ -78,8 +80,14 @@ class Driver:
             )
             self._check_storage()
         warmup = Warmup(self.plan.tuner(starts.scale), settings.warmup)
-        warmup.tuner.place(positions, engine.probe)
-        run = Run(keys, chains_at(starts.found), warmup, warmup.begin(), engine.probe.spent())
+        found, symmetry = starts.found, Symmetry()
+        if settings.search and warmup.tuner.repairable:
+            symmetry = find_symmetry(engine.probe, positions)
+        if symmetry:
+            found = engine.probe.at(symmetry.folded(target.layout, positions, positions[0]))
+        warmup.tuner.place(found.positions, engine.probe)
+        run = Run(keys, chains_at(found), warmup, warmup.begin(), engine.probe.spent())
+        run.findings.symmetry = symmetry
         # Even where there is no warm-up, the run begins with an empty window, which is reviewed.
         run.enter(run.stage._replace(length=0) if run.stage.length is None else run.stage)
         self.run = run
@@ -133,6 +141,7 @@ class Driver:
         """Enter `stage`, unless what the last window showed calls for another kernel."""
         while self.explorer.review(run, rows, ending=stage.length is None):
             stage, rows = run.stage, None
+        fold(run, self.engine.probe)
         run.evaluations += self.engine.probe.spent()
         run.enter(stage, self.draws, self.engine.width if stage.length is None else 0)
 

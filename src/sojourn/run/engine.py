@@ -12,6 +12,7 @@ from weakref import WeakSet
 import numpy as np
 
 from sojourn.model.target import Target
+from sojourn.run.mirrors import mirrored
 from sojourn.run.programs import Packed, chunk_program, report_program, stored_width
 from sojourn.run.state import Chain, Run
 from sojourn.run.workers import Workers
@@ -107,8 +108,15 @@ class Engine:
         fitting = done * CHUNK_SECONDS / max(time.monotonic() - began, 1e-6)
         self._budget = 1 + int(max(fitting, self._budget / 2))
         if not run.warming:
-            positions = values[..., : self.size].reshape(-1, self.size)
-            values = self.report(positions).reshape(len(team), last - first, -1)
+            positions, lp = values[..., : self.size], move.kept + list(move.stats).index("lp")
+            if symmetry := run.findings.symmetry:
+                probe = self.probe.on_this_thread()
+                positions = mirrored(symmetry, probe, keys, first, positions, stats[..., lp])
+                steps += probe.spent()
+            values = self._report(positions.reshape(-1, self.size)).reshape(len(team), last - first, -1)
+            if self.target.layout.frames:
+                stats = stats - values[..., -1:] * (np.arange(stats.shape[-1]) == lp)
+                values = values[..., :-1]
         if self.target.host is not None:
             self.target.host.check()
         with self._lock:
@@ -122,6 +130,9 @@ class Engine:
 
     def report(self, positions: np.ndarray) -> np.ndarray:
         """A row of everything that is stored, for each position."""
+        return self._report(positions)[:, : self.width]
+
+    def _report(self, positions: np.ndarray) -> np.ndarray:
         arrays = [extra.arrays for extra in self.target.extras.values()]
         return report_program(self.target.stored_form)(arrays, positions)
 

@@ -71,7 +71,7 @@ def log_evidence(model: Model, fit: Fit, data: Any = None, *, seed: int | None =
             return probe.climb(rows.reshape(-1, rows.shape[-1]), probe.smooth, 0).levels
 
         at_draws = levels(positions).reshape(positions.shape[:2])
-        _require_same_density(at_draws, fit)
+        _require_same_density(at_draws - target.layout.surplus(positions), fit)
         labels = fit.stats.get("mode", np.zeros(at_draws.shape, int))
         proposal = _fitted(positions[:, :half], at_draws[:, :half], labels[:, :half], probe)
         late = positions[:, half:].reshape(-1, target.layout.size)
@@ -104,6 +104,12 @@ def log_evidence(model: Model, fit: Fit, data: Any = None, *, seed: int | None =
 
 def _positions(layout: Layout, fit: Fit, random: np.random.Generator) -> np.ndarray:
     parts = []
+    if layout.implicit:
+        raise OptionError(
+            f"No proposal can be fitted on the implicit surface of {layout.implicit[0].name}. "
+            "Sample with sj.Tempered(reference=...), a normalised density on it, and read "
+            "fit.log_evidence."
+        )
     for block in layout.blocks:
         if block.name not in fit.posterior or fit[block.name].shape[2:] != block.shape:
             raise OptionError(

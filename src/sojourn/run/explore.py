@@ -68,7 +68,7 @@ class Explorer:
         rungs = plan.tempered.rungs if plan.tempered else None
         build = partial(plan.tuner, copy=True)
         tuner = LadderTuner(
-            self._setting(modes), Kinds.of(plan.layout), modes, build, plan.reference, rungs
+            self._setting(modes), plan.layout, modes, build, plan.reference, rungs
         )
         return self._restart(run, Warmup(tuner, self.length, len(tuner.powers) * tuner.size), modes)
 
@@ -101,7 +101,11 @@ class Explorer:
         plan, modes = self.plan, run.findings.modes
         several = len(modes) > 1
         orders = any(isinstance(block.space, Permutation) for block in plan.layout.blocks)
-        if plan.tempered or (plan.automatic and several and (orders or not run.findings.complete)):
+        # A jump knows neither the way between orders or along a surface, nor a mode's copies.
+        beyond_jumps = orders or plan.layout.implicit or run.findings.symmetry
+        if plan.tempered or (
+            plan.automatic and several and (beyond_jumps or not run.findings.complete)
+        ):
             return self.temper(run)
         if plan.automatic and several:
             tuner = JumpTuner(self._setting(modes), Kinds.of(plan.layout), modes, tuners)

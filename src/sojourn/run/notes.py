@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sojourn.geometry.families import Family
+from sojourn.kernels.hamiltonian import FAILURES
 from sojourn.model.layout import Layout
 from sojourn.run.engine import Engine
 from sojourn.run.state import Run
@@ -28,6 +29,17 @@ def notes(run: Run, engine: Engine) -> Iterator[str]:
         number = len(modes) if run.findings.complete else f"at least {len(modes)}"
         how = "jump between them exactly" if isinstance(tuner, JumpTuner) else "are tempered"
         yield f"The search found {number} separated modes, so the chains {how}.{_shares(run)}"
+    if symmetry := run.findings.symmetry:
+        changes = " and ".join(["signs"] * bool(symmetry.flips) + ["order"] * bool(symmetry.orders))
+        yield (
+            f"The density is blind to the {changes} of columns of "
+            f"{listing(symmetry.names(target.layout))}, so each draw got its own at random."
+        )
+    if not run.warming and (failures := int(np.sum(run.named_stats().get(FAILURES, 0)))):
+        yield (
+            f"{count(failures, 'step')} could not be projected onto the surface or undone, and "
+            "counted as rejections, which leaves the law exact."
+        )
     if run.repairs:
         yield (
             f"The run was tuned again {count(len(run.repairs), 'time')}, more cautiously, "

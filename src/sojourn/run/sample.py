@@ -3,6 +3,7 @@
 import secrets
 import warnings
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from sojourn.kernels.base import Kernel
@@ -18,6 +19,7 @@ from sojourn.support.errors import ConvergenceWarning, Interrupted, OptionError
 from sojourn.support.options import require_positive, require_whole
 from sojourn.support.progress import Progress
 from sojourn.support.text import count
+from sojourn.warmup.curved.patches import geodesic_names
 
 _last: Fit | None = None
 
@@ -76,7 +78,7 @@ def sample(
         raise OptionError(f"executor must be a concurrent.futures executor; got {executor!r}.")
     seed = secrets.randbits(32) if seed is None else int(seed)
     settings = Settings(kernel, chains, draws, warmup, target_ess, max_seconds, seed, check, search)
-    _last, target = None, Target(model, data, executor)
+    _last, target = None, Target(model, data, executor, partial(geodesic_names, kernel))
     # A black box may keep state, so it gets one call at a time.
     threads = 1 if model.black_box else threads or available_cores()
     with Progress(progress) as bar, Workers(threads) as workers:

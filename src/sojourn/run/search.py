@@ -70,6 +70,7 @@ class Search:
         with probe.tolerating(Exception):
             if probe.smooth.all():
                 found = climbs.within(allowed / warmup.tuner.step_cost, probe, known, random)
+                found = found._replace(positions=self._folded(found.positions, known))
                 points = climbs.suspects(found, known, probe, MOST_MODES + 1)
                 leads = [Leads(points, 0 * points)]
             else:  # only the kernel can tell where random discrete values lead
@@ -78,7 +79,13 @@ class Search:
             if wide and probe.smooth.any():
                 further = hidden.other_scales if probe.smooth.all() else hidden.other_values
                 leads += [further(cloud, random) for cloud in known]
-            return self.excursions.scout(*Leads.joined(leads))
+            points, spreads = Leads.joined(leads)
+            return self.excursions.scout(self._folded(points, known), spreads)
+
+    def _folded(self, points: np.ndarray, known: Sequence[Cloud]) -> np.ndarray:
+        if not (symmetry := self.excursions.main.findings.symmetry) or not len(points):
+            return points
+        return symmetry.folded(self.probe.layout, points, known[0].anchor[0])
 
     def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
         novel: list[Cloud] = []

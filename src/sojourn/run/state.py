@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.warmup.base import Rows, named_stats
 from sojourn.warmup.modes.mode import Mode
+from sojourn.warmup.modes.symmetry import Symmetry
 from sojourn.warmup.probe import Summits
 from sojourn.warmup.stages import Stage, Warmup
 
@@ -46,6 +47,10 @@ class Chain(NamedTuple):
         return self.vector[3 * self.size : -2]
 
     @property
+    def level(self) -> float:
+        return self.vector[-2]
+
+    @property
     def iteration(self) -> int:
         return int(self.vector[-1])
 
@@ -67,6 +72,7 @@ class Findings:
     """Whether chains that seemed apart have been looked into during this warm-up."""
     moved: int = 0
     """Chains that were taken from a mode of negligible mass."""
+    symmetry: Symmetry = field(default_factory=Symmetry)
 
 
 @dataclass

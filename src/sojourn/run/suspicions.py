@@ -4,6 +4,7 @@ import numpy as np
 
 from sojourn.model.layout import Block
 from sojourn.run.engine import Engine
+from sojourn.run.mirrors import comparable
 from sojourn.run.state import Run
 from sojourn.spaces.discrete import Integer
 from sojourn.support.text import assignments
@@ -24,13 +25,15 @@ def missed_mode(run: Run, engine: Engine) -> str | None:
         return None
     draws = run.values[:, : run.complete, : layout.stored]
     draws = draws[:, :: 1 + draws.size // 2**22]
-    distances, values = [], [engine.parameters(mode.positions) for mode in modes]
+    examples = [engine.parameters(mode.positions) for mode in modes]
+    distances, values = [], [comparable(run, layout, rows) for rows in examples]
+    draws = comparable(run, layout, draws)
     least = 1e-6 * np.ptp(np.vstack(values), axis=0) + 0.2 * layout.stored_discrete + 1e-300
     for rows in values:
         spread = np.maximum(rows.std(axis=0), least)
         distances.append((((draws - rows.mean(axis=0)) / spread) ** 2 / 2 + np.log(spread)).sum(-1))
     visits = np.bincount(np.argmin(distances, axis=0).ravel(), minlength=len(modes))
-    for rows, share, seen in zip(values, shares(modes), visits, strict=True):
+    for rows, share, seen in zip(examples, shares(modes), visits, strict=True):
         if not seen and share > max(MATTERS, 10 / visits.sum()):
             place = assignments(layout.split(rows[len(rows) // 2]))
             return f"near {place}, with about {share:.0%} of the mass"

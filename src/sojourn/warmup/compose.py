@@ -21,6 +21,7 @@ from sojourn.kernels.hastings import (
 )
 from sojourn.kernels.integers import Integers
 from sojourn.kernels.metropolis import Metropolis
+from sojourn.kernels.reflections import Reflect
 from sojourn.kernels.slice import Slice
 from sojourn.kernels.tempering import GivenReference, Tempered
 from sojourn.model.density import spans_of
@@ -36,6 +37,7 @@ from sojourn.warmup.discrete import IntegerTuner, PermutationTuner
 from sojourn.warmup.ensemble import EnsembleTuner
 from sojourn.warmup.hamiltonian import HamiltonianTuner
 from sojourn.warmup.options import proposal_metric, walker_count
+from sojourn.warmup.curved.patches import patches
 from sojourn.warmup.sweep import Part, SweepTuner
 from sojourn.warmup.walks import FixedTuner, GuidedTuner, PartnerTuner, SliceTuner, WalkTuner
 
@@ -90,11 +92,13 @@ class Plan:
                 yield from self._updates(None, blocks)
         elif isinstance(kernel, Hamiltonian):
             yield self._hamiltonian(kernel, blocks)
+            yield from self._reflections(blocks)
         else:
             by_default = kernel is None or (isinstance(kernel, Metropolis) and kernel.scale is None)
             left = (Integer, Permutation) if by_default else Permutation
             if own := [block for block in blocks if not isinstance(block.space, left)]:
                 yield self._smooth(kernel, own)
+                yield from self._reflections(own)
             yield from self._discrete([b for b in blocks if isinstance(b.space, left)], own)
 
     def _gibbs(self, kernel: Gibbs, blocks: Sequence[Block]) -> Iterator[Update]:
@@ -143,13 +147,31 @@ class Plan:
             )
         self.steep |= self.layout.mask(blocks)
         spans = [slice(*ends) for ends in pairwise(accumulate((b.size for b in blocks), initial=0))]
-        return Update(blocks, partial(HamiltonianTuner, kernel=kernel, blocks=spans))
+        curved = tuple(patches(kernel, blocks))
+        return Update(
+            blocks, partial(HamiltonianTuner, kernel=kernel, blocks=spans, patches=curved)
+        )
+
+    def _reflections(self, blocks: Sequence[Block]) -> Iterator[Update]:
+        for block, space in self.layout.frames:
+            if block in blocks and space.is_split(block.free_shape):
+                side = block.shape[-1]
+                method, members = Reflect(side).method, block.size // side**2
+                build = partial(FixedTuner, name="reflections", method=method, tuning=members)
+                yield Update([block], build)
 
     def _smooth(self, kernel: Kernel | None, blocks: Sequence[Block]) -> Update:
         size, alone = sum(block.size for block in blocks), self._is_whole(blocks)
         build: Callable[..., Tuner]
         if kernel is None and self.target.density.trace.obstacle is None:
             return self._hamiltonian(None, blocks)
+        if surfaces := [block.name for block in blocks if block in self.layout.implicit]:
+            reason = self.target.density.trace.obstacle or f"{type(kernel).__name__} uses none"
+            raise OptionError(
+                f"Moves on the implicit surface of {listing(surfaces)} follow a gradient, and "
+                f"{reason}. Give it the default kernel, sj.NUTS() or sj.HMC(), or a proposal of "
+                "your own through sj.MetropolisHastings."
+            )
         if isinstance(kernel, Ensemble):
             walkers, stretches = walker_count(kernel.walkers, size), kernel.stretches
             build = partial(PartnerTuner, partners=walkers, stretches=stretches)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -43,7 +44,7 @@ class Probe:
 
     def __init__(self, target: Target, each: Each, threads: int) -> None:
         self.target, self.layout, self.each, self.threads = target, target.layout, each, threads
-        self.smooth = ~self.layout.discrete
+        self.smooth = self.layout.movable
         self.differenced = target.density.trace.obstacle is not None
         """Whether gradients are finite differences."""
         self.gradient_evaluations = 1 + 2 * int(self.smooth.sum()) * self.differenced
@@ -76,6 +77,13 @@ class Probe:
     def levels(self, positions: np.ndarray) -> np.ndarray:
         return self.at(positions).levels
 
+    def on_this_thread(self) -> "Probe":
+        """For use by one of the run's threads, which must not wait for the others."""
+        probe = copy.copy(self)
+        probe.each, probe.threads = lambda function, items: list(map(function, items)), 1
+        probe._spent = [0]
+        return probe
+
     def climb(
         self,
         positions: np.ndarray,
@@ -88,7 +96,7 @@ class Probe:
 
         A spring keeps a climb within about a tenth of a unit of its start, measured by `across`.
         """
-        budget *= bool(self.smooth.any())
+        budget *= not self.layout.discrete.all()
         form, size = self.target.form, self.layout.size
         work = len(positions) * max(budget, 1) * (form.operations + 2000)
         parts = np.array_split(
@@ -137,6 +145,9 @@ def _climb_program(form: Form) -> RowProgram:
 
         def held(point: Array) -> tuple[Array, Array]:
             level, gradient = slope(point)
+            if form.layout.frames:
+                rise, pull = jax.value_and_grad(form.layout.pull)(point)
+                level, gradient = level + (budget > 1) * rise, gradient + (budget > 1) * pull
             stretch = across @ (point - position)
             return level - SPRING * stretch**2 / 2, gradient - SPRING * stretch * across
 

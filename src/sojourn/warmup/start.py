@@ -55,6 +55,9 @@ class Starts:
             self.found = self._climb(np.arange(len(given)), self.layout.start(np.array(boxes)))
             self._search()
         self._check()
+        if self.layout.frames:
+            settled = probe.at(self.layout.settle(self.found.positions))
+            self.found = settled._replace(variances=self.found.variances)
 
     @property
     def scale(self) -> np.ndarray:

@@ -98,7 +98,7 @@ def summits(
         )
     starts = np.vstack(parts)
     centres = np.repeat([cloud.anchor[0] for cloud in known], [len(part) for part in parts], axis=0)
-    if layout.discrete.any():
+    if not probe.smooth.all():
         boxes = (
             random.uniform(-START_RADIUS, START_RADIUS, (len(starts) // 2, 1, layout.size)) * SIDES
         )
@@ -108,12 +108,12 @@ def summits(
         ) / len(boxes)
         far = np.sign(boxes) * (OPEN_REACH**shares - 1)
         boxes = np.where(np.isinf(np.ptp(layout.integer_ends, axis=0)), far, boxes)
-        starts = np.where(layout.discrete, layout.start(boxes), starts)
+        starts = np.where(probe.smooth, starts, layout.start(boxes))
     budget = budget_for(probe)
-    found = probe.climb(starts, probe.smooth, budget)
+    found = probe.climb(layout.settle(starts), probe.smooth, budget)
     if (lost := ~np.isfinite(found.levels)).any():
         nearer = np.where(probe.smooth, centres + (starts - centres) / 5, starts)[lost]
-        for kept, new in zip(found, probe.climb(nearer, probe.smooth, budget), strict=True):
+        for kept, new in zip(found, probe.climb(layout.settle(nearer), probe.smooth, budget), strict=True):
             kept[lost] = new
     return Summits(*(column[np.isfinite(found.levels)] for column in found))
 
@@ -152,9 +152,10 @@ def _has_pass(probe: Probe, cloud: Cloud, summit: np.ndarray, level: float) -> b
     way = (summit - start) / cloud.spread
     across = way / np.linalg.norm(way) / cloud.spread
     budget = budget_for(probe)
-    found = probe.climb(
-        start + ALONG[:, None] * (summit - start), probe.smooth, budget, across=across
-    )
+    if (probe.layout.components(np.array([start, summit])).sum(axis=0) == 1).any():
+        return False
+    between = probe.layout.settle(start + ALONG[:, None] * (summit - start))
+    found = probe.climb(between, probe.smooth, budget, across=across)
     return bool(found.levels.min() > min(level, start_level) - VALLEY)
 
 

@@ -22,6 +22,8 @@ NEGLIGIBLE, ERROR_EACH = 9.0, 0.25
 DOUBT = 3.0
 """The factor by which a short run may understate its spread."""
 MOST_CORRELATED = 50
+RARE = 0.1
+"""A chain that changes its mode in less than this share of its draws is better off with jumps."""
 
 
 class Cloud:
@@ -38,9 +40,41 @@ class Cloud:
         positions, levels = map(np.concatenate, zip(*parts, strict=True))
         return cls(positions, levels, clouds[0].probe)
 
+    def rescattered(self) -> "Cloud":
+        """With the part of frames' coordinates that the geodesic flow leaves alone drawn afresh."""
+        layout, random = self.probe.layout, np.random.default_rng(0)
+        if not layout.frames:
+            return self
+        positions = layout.reframed(self.positions, lambda space, z: space.rescatter(z, random))
+        levels = self.levels + layout.surplus(positions) - layout.surplus(self.positions)
+        return Cloud(positions, levels, self.probe)
+
     def chains(self) -> list["Cloud"]:
         pairs = zip(self.positions, self.levels, strict=True)
-        return [Cloud(positions[None], levels[None], self.probe) for positions, levels in pairs]
+        chains = [Cloud(positions[None], levels[None], self.probe) for positions, levels in pairs]
+        return [chain._main_stay() for chain in chains] if self.probe.layout.frames else chains
+
+    def _main_stay(self) -> "Cloud":
+        """Of one chain: without its few visits to another mode, which would hide that it is one.
+
+        On a sphere no two modes are far apart, so such visits are common, and yet too rare to weigh.
+        """
+        rows, levels = self.rows, self.levels[0]
+        jumps = (np.diff(rows, axis=0) ** 2).mean(axis=0) / self.spread**2
+        slowest = rows[:, np.where(self.probe.smooth & (jumps > 0), jumps, np.inf).argmin()]
+        upper = slowest > (slowest.min() + slowest.max()) / 2
+        if not 0 < np.diff(upper).sum() < max(RARE * len(rows), 3):
+            return self
+        main, other = sorted((np.flatnonzero(upper), np.flatnonzero(~upper)), key=len, reverse=True)
+        gap = abs(slowest[main].mean() - slowest[other].mean())
+        if gap < 2 * GAP * slowest[main].std():
+            return self
+        stay, visit = (Cloud(rows[None, own], levels[None, own], self.probe) for own in (main, other))
+        point, level = visit.anchor
+        if not valleys(self.probe, stay.anchor, point[None], np.array([level]))[0]:
+            return self
+        main = np.resize(main, len(rows))
+        return Cloud(rows[None, main], levels[None, main], self.probe)
 
     @cached_property
     def parts(self) -> list["Cloud"]:
@@ -58,6 +92,11 @@ class Cloud:
     def anchor(self) -> tuple[np.ndarray, float]:
         """A point of high density, and its level: the mean, unless that lies outside the mass."""
         best = int(self.levels.argmax())
+        if (layout := self.probe.layout).frames:
+            means = [self.rows.mean(axis=0)] if self.probe.smooth.all() else []
+            points = layout.settle(np.array([self.rows[best], *means]))
+            levels = np.nan_to_num(self.probe.levels(points), nan=-np.inf)
+            return points[levels.argmax()], levels.max()
         if self.probe.smooth.all():
             mean = self.rows.mean(axis=0)
             if (level := self.probe.levels(mean[None])[0]) > self.levels.flat[best]:
@@ -125,8 +164,10 @@ def valleys(
 ) -> np.ndarray:
     """Whether the straight way from `anchor` to each point crosses a valley."""
     between = anchor[0] + ALONG[:, None, None] * (points - anchor[0])
-    lowest = probe.levels(between.reshape(-1, points.shape[1])).reshape(len(ALONG), -1).min(axis=0)
-    return ~(lowest > np.minimum(levels, anchor[1]) - VALLEY)
+    between = probe.layout.settle(between.reshape(-1, points.shape[1]))
+    lowest = probe.levels(between).reshape(len(ALONG), -1).min(axis=0)
+    mirrored = probe.layout.components(points) != probe.layout.components(anchor[0][None])
+    return ~(lowest > np.minimum(levels, anchor[1]) - VALLEY) | mirrored.any(axis=1)
 
 
 def grouped(clouds: Sequence[Cloud]) -> list[list[int]]:

@@ -13,6 +13,7 @@ from sojourn.geometry.metric import Metric
 from sojourn.kernels import jumps
 from sojourn.kernels.base import Move
 from sojourn.kernels.tempering import UNSEEN, FittedReference, GivenReference, Ladder
+from sojourn.model.layout import Layout
 from sojourn.warmup.base import Rows, Setting, Tuner
 from sojourn.warmup.copies import staged
 from sojourn.warmup.mixtures import Kinds, mixture
@@ -25,6 +26,7 @@ RUNG_COUNTS = (4, 6, 8, 12, 16, 24, 32, 48, 64)
 """Each number is another compilation, so it changes only by a good step."""
 # The reference's sd is this many times a mode's; or one unit, as far as the second multiple allows.
 BROAD, BROADEST, REFERENCE_FREEDOM = 10.0, 1000.0, 5.0
+LEAST_WIDENING, TETHER = 1.2, 3.0
 CROWDED, EVEN = 0.7, 0.2
 """The mean rate of refusals past which rungs are added, and its greatest excess once settled."""
 SHORTEST, JUMPS = 200, 4
@@ -38,11 +40,24 @@ def broad_shape(modes: Sequence[Mode], smooth: np.ndarray) -> Shape:
     return Shape(middle, Metric.diagonal(np.hypot(own, np.ptp(centres, axis=0) / 2)))
 
 
+def _tether(modes: Sequence[Mode], layout: Layout) -> np.ndarray | None:
+    """A surface may have no end, so its reference falls off, well beyond the modes and the start."""
+    if not layout.implicit:
+        return None
+    tether, rows = np.zeros((2, layout.size)), np.vstack([mode.positions for mode in modes])
+    for block in layout.implicit:
+        origin = block.space.origin  # type: ignore[attr-defined]
+        reach = max(np.linalg.norm(origin), abs(block.part(rows) - origin).max())
+        tether[0, block.span] = np.broadcast_to(origin, block.shape).ravel()
+        tether[1, block.span] = (TETHER * reach) ** -2
+    return tether
+
+
 class LadderTuner(Tuner):
     def __init__(
         self,
         setting: Setting,
-        kinds: Kinds,
+        layout: Layout,
         modes: Sequence[Mode],
         build: Callable[[np.ndarray], Tuner],
         reference: GivenReference | None,
@@ -50,16 +65,23 @@ class LadderTuner(Tuner):
     ) -> None:
         """`build` makes a tuner of the kernel from a guess of the scale."""
         super().__init__(setting)
-        broad = broad_shape(modes, kinds.smooth)
-        self.reference = reference or FittedReference(mixture(kinds, [broad], REFERENCE_FREEDOM))
-        self.first = int(reference is None)
+        kinds, frames = Kinds.of(layout), layout.mask(block for block, _ in layout.frames)
+        flat = kinds._replace(smooth=kinds.smooth[~frames[kinds.smooth]])
+        broad = broad_shape(modes, flat.smooth)
+        self.reference = reference or FittedReference(
+            mixture(flat, [broad], REFERENCE_FREEDOM), True, _tether(modes, layout)
+        )
+        self.first = int(self.reference.drawn)
         """The lowest rung whose kernel runs."""
         self.jumps = None
         if len(modes) > 1 and len(kinds.smooth) + len(kinds.tabled):
             self.jumps = jumps.Tuning(mixture_of(modes, kinds, shares(modes)), JUMPS)
         # The first ladder is the best one for a normal target and reference.
         narrow, wide = setting.scale, 3 * setting.scale
-        wide[kinds.smooth] = broad.metric.scale
+        wide[flat.smooth] = broad.metric.scale
+        for block, space in layout.frames:
+            uniform = space.sides(block.free_shape)[0] ** -0.5
+            wide[block.span] = np.maximum(uniform, LEAST_WIDENING * narrow[block.span])
         logs = 2 * np.log(wide / narrow)
         self.fixed, self.barrier = rungs is not None, 0.4 * float(np.linalg.norm(logs))
         rungs = rungs or _count_for(self.barrier)

@@ -29,6 +29,7 @@ class Mode(NamedTuple):
 
     @classmethod
     def of(cls, cloud: Cloud) -> "Mode":
+        cloud = cloud.rescattered()
         probe, kinds = cloud.probe, Kinds.of(cloud.probe.layout)
         smooth, table = cloud.positions[..., kinds.smooth], kinds.table(cloud.rows, SPARE_DRAWS)
         shape = Shape(np.zeros(0), Metric.diagonal(np.zeros(0)))
