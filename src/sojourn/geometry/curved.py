@@ -26,6 +26,9 @@ class Patch:
     optional: bool = field(default=False, compare=False)
     """Whether warm-up may give up the geodesic flow on it."""
 
+    def __deepcopy__(self, _: Any) -> "Patch":
+        return self  # a copy of its kind would not find its compiled programs again
+
     @property
     def span(self) -> slice:
         return slice(self.start, self.start + math.prod(self.free_shape))

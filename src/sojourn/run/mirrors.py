@@ -26,6 +26,7 @@ def fold(run: Run, probe: Probe) -> None:
         points, levels = probe.at(folded), [chain.level for chain in run.chains]
         if same_levels(points.levels, np.array(levels)).all():
             run.chains = chains_at(points, run.chains[0].iteration)
+            run.warmup.tuner.forget()
 
 
 def mirrored(

@@ -67,7 +67,7 @@ def trajectory(
         raise OptionError(f"A trajectory is for sj.HMC(...) or sj.NUTS(...); got {kernel!r}.")
     Plan(kernel, target, 1)  # refuses a model that has no gradient
     layout, arrays = target.layout, [target.density.arrays]
-    geometry, mass = _geometry(kernel, layout)
+    geometry, mass = geometry_of(kernel, layout)
     lift, step = _programs(target.form)
     position = _vector(
         layout, layout.unconstrain(start, "start") if _named(start) else start, "start"
@@ -105,7 +105,7 @@ def trajectory(
     return Trajectory(positions, momenta, energies)
 
 
-def _geometry(kernel: Hamiltonian, layout: Layout) -> tuple[Geometry, Metric]:
+def geometry_of(kernel: Hamiltonian, layout: Layout) -> tuple[Geometry, Metric]:
     """With the metric whose units its momenta are in."""
     option = "identity" if isinstance(kernel.metric, str) else kernel.metric
     metric, blocks = fixed_metric(option, layout.size), [b for b in layout.blocks if b.size]
