@@ -12,11 +12,11 @@ import numpy as np
 
 from benchmarks.jax_chains import blackjax_chain, numpyro_chain
 from benchmarks.manifolds_targets import Chart, Embedding, Target
+from benchmarks.measure import MOST_DENSE
 from sojourn.support.cores import available_cores
 
 CHAINS = 4
-MOST_DENSE = 100
-MICI_ITERATIONS = 200
+MICI_ITERATIONS = 150
 """Of warm-up and of sampling. The usual 1,000 would take minutes, for about the same rate."""
 
 

@@ -152,10 +152,7 @@ def matrix_fisher(n: int, p: int, concentrations: list[float]) -> Target:
     )
     charts = frame_charts("X", (n, p))
     if n == p:
-        charts = {
-            "polar": {"X": gaussian((3, 3), lambda z: polar(z) * jnp.sign(jnp.linalg.det(z)))},
-            "quaternion": {"X": gaussian((4,), from_quaternion)},
-        }
+        charts = {"quaternion": {"X": gaussian((4,), from_quaternion)}}
     return Target(
         model, charts, embedded_frame(n, p, lambda x: pull.ravel() @ x, lambda _: pull.ravel())
     )

@@ -85,6 +85,7 @@ class Explorer:
         run.findings.compared = True
         build = partial(self.plan.tuner, copy=True)
         search = Search(Excursions(self.engine, run), build, whole, self.thorough)
+        whole = search.whole
         if not (real := search.real):
             return False
         clouds = [place.cloud for place in real]

@@ -43,13 +43,19 @@ class Search:
         """Those that have had a warm-up of their own, if any has, heaviest first."""
         self.complete = True
         """False if the last round still found new modes."""
+        self.symmetry = excursions.main.findings.symmetry
+        self.home = whole.anchor[0] if self.symmetry else whole.rows[0]
+        """Under a symmetry, every mode is looked at in its copy that is nearest to this."""
+        self.whole = whole = self._at_home(whole)
         if not (scouts := self._scouts([whole], wide)):
             return
         seeds = self._novel(scouts, whole.parts)
         if len(whole.parts) + len(seeds) == 1:
             return
         for part in whole.parts:
-            self._survey(part)
+            # A model with frames is often large, and its minor modes many.
+            if not self.probe.layout.frames or part.may_weigh_beside(whole.parts):
+                self._survey(part)
         count = 1
         for turn in range(MOST_ROUNDS + 1):
             self._survey_all(seeds)
@@ -70,7 +76,7 @@ class Search:
         with probe.tolerating(Exception):
             if probe.smooth.all():
                 found = climbs.within(allowed / warmup.tuner.step_cost, probe, known, random)
-                found = found._replace(positions=self._folded(found.positions, known))
+                found = found._replace(positions=self._folded(found.positions))
                 points = climbs.suspects(found, known, probe, MOST_MODES + 1)
                 leads = [Leads(points, 0 * points)]
             else:  # only the kernel can tell where random discrete values lead
@@ -80,12 +86,17 @@ class Search:
                 further = hidden.other_scales if probe.smooth.all() else hidden.other_values
                 leads += [further(cloud, random) for cloud in known]
             points, spreads = Leads.joined(leads)
-            return self.excursions.scout(self._folded(points, known), spreads)
+            return list(map(self._at_home, self.excursions.scout(self._folded(points), spreads)))
 
-    def _folded(self, points: np.ndarray, known: Sequence[Cloud]) -> np.ndarray:
-        if not (symmetry := self.excursions.main.findings.symmetry) or not len(points):
+    def _folded(self, points: np.ndarray) -> np.ndarray:
+        if not self.symmetry or not len(points):
             return points
-        return symmetry.folded(self.probe.layout, points, known[0].anchor[0])
+        return self.symmetry.folded(self.probe.layout, points, self.home)
+
+    def _at_home(self, cloud: Cloud) -> Cloud:
+        if not self.symmetry:
+            return cloud
+        return Cloud(self._folded(cloud.rows).reshape(cloud.positions.shape), cloud.levels, self.probe)
 
     def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
         novel: list[Cloud] = []
@@ -105,6 +116,7 @@ class Search:
 
     def _survey(self, seed: Cloud) -> None:
         tuner, cloud = self.excursions.survey(self.build, seed)
+        cloud = self._at_home(cloud)
         chains = [c for c in cloud.chains() if all(c.apart_from(p.cloud) for p in self.places)]
         for group in grouped(chains):
             cloud = Cloud.joined([chains[index] for index in group])

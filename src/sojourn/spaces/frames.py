@@ -16,8 +16,8 @@ from sojourn.spaces import orthonormal
 from sojourn.spaces.base import MEMBERSHIP_TOLERANCE, Shape, Space
 from sojourn.support.errors import ModelError
 
-SHELL = 6
-"""Z'Z has n + SHELL (p + 1) degrees of freedom. Fewer widen the funnel under a concentrated
+SHELL = 12
+"""Z'Z has n + SHELL degrees of freedom. Fewer widen the funnel under a concentrated
 density, and more shorten the steps under a diffuse one."""
 
 
@@ -69,9 +69,9 @@ class Frames(Space):
     def slope(self, free: np.ndarray) -> np.ndarray:
         """The gradient of `uniform_level`."""
         matrix = self.matrices(free)
-        (n, p), (frame, triangle) = matrix.shape[-2:], orthonormal.factorise(matrix)
+        n, (frame, triangle) = matrix.shape[-2], orthonormal.factorise(matrix)
         outward = orthonormal.times(frame, np.linalg.inv(triangle).mT)
-        return self._coordinates((_freedom(n, p) - n) * outward - _freedom(n, p) * matrix)
+        return self._coordinates(SHELL * outward - (n + SHELL) * matrix)
 
     def pull(self, free: Array) -> Array:
         """Added to the log density, this moves its summits out to R = I, and is zero there."""
@@ -97,19 +97,19 @@ class Frames(Space):
     def rescatter(self, free: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The same value, with R drawn afresh by Bartlett's decomposition."""
         *batch, n, p = self.matrices(free).shape
-        freedom = _freedom(n, p)
+        freedom = n + SHELL
         lengths = np.sqrt(random.chisquare(freedom - np.arange(p), (*batch, 1, p)))
         triangle = np.triu(random.normal(size=(*batch, p, p)), 1) + lengths * np.eye(p)
         return self._with(self.settle(free), triangle / math.sqrt(freedom))
 
     def noise_shape(self, free_shape: Shape) -> Shape:
         n, p = self.sides(free_shape)
-        return (*free_shape[: -self.matrix_axes], n + _freedom(n, p), p)
+        return (*free_shape[: -self.matrix_axes], 2 * n + SHELL, p)
 
     def draw(self, noise: Array, free_shape: Shape) -> Array:
         """Coordinates of a uniform frame, from standard normal noise of `noise_shape`."""
-        n, p = self.sides(free_shape)
-        triangle = orthonormal.factorise(noise[..., n:, :] / math.sqrt(_freedom(n, p)))[1]
+        n = self.sides(free_shape)[0]
+        triangle = orthonormal.factorise(noise[..., n:, :] / math.sqrt(n + SHELL))[1]
         return self._with(self.settle(self._coordinates(noise[..., :n, :])), triangle)
 
     def settle(self, free: Any) -> Any:
@@ -122,12 +122,12 @@ class Frames(Space):
     def _parted(self, free: Any) -> tuple[Any, Any]:
         matrix = self.matrices(free)
         n, p = matrix.shape[-2:]
-        freedom, (frame, triangle) = _freedom(n, p), orthonormal.factorise(matrix)
+        freedom, (frame, triangle) = n + SHELL, orthonormal.factorise(matrix)
         constant = sum(
             math.lgamma((n - j) / 2) - math.lgamma((freedom - j) / 2) for j in range(p)
         ) + p / 2 * (freedom * math.log(freedom / 2) - n * math.log(math.pi))
         squares = triangle[..., 0, 0] ** 2 if p == 1 else (matrix**2).sum(axis=(-2, -1))
-        level = (freedom - n) * _log_volume(triangle) - freedom / 2 * squares + constant
+        level = SHELL * _log_volume(triangle) - freedom / 2 * squares + constant
         if (share := self._share(n)) != 0:
             level = free.__array_namespace__().where(self._holds(matrix), level - share, -np.inf)
         return frame, level
@@ -155,10 +155,6 @@ class Frames(Space):
     def _share(self, n: int) -> float:
         """The log of that part's share of them all."""
         return 0.0
-
-
-def _freedom(n: int, p: int) -> int:
-    return n + SHELL * (p + 1)
 
 
 def _log_volume(triangle: Any) -> Any:

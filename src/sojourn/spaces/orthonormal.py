@@ -52,8 +52,8 @@ def determinant(matrix: Any) -> Any:
         return matrix[..., 0, 0]
     if n == 2:
         return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
-    cross = matrix.__array_namespace__().cross(matrix[..., 0, :], matrix[..., 1, :])
-    return _dot(cross, matrix[..., 2, :])
+    (a, b, c), (d, e, f), (g, h, i) = ([matrix[..., j, k] for k in range(3)] for j in range(3))
+    return a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g)
 
 
 def departure(matrix: Any) -> Any:

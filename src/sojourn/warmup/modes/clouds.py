@@ -17,7 +17,8 @@ SPIKE = 3.0
 DISCRETE_SPREAD = 0.25
 """The least for a discrete coordinate, about that of a uniform law over one value."""
 # A mode is negligible if it seems to hold under exp(-9) of another's mass, allowing for the error
-# of the estimate, which grows with the dimension.
+# of the estimate, which grows with the dimension; more slowly for frames, which have no scale
+# or tail that a short run could miss.
 NEGLIGIBLE, ERROR_EACH = 9.0, 0.25
 DOUBT = 3.0
 """The factor by which a short run may understate its spread."""
@@ -109,9 +110,12 @@ class Cloud:
     def may_weigh_beside(self, others: Sequence["Cloud"]) -> bool:
         """A short run may not have spread over its mode, so it gets the benefit of the doubt."""
         best = max(others, key=Cloud.rough_log_mass)
-        return self.rough_log_mass(
-            np.minimum(best.spread, DOUBT * self.spread)
-        ) > best.rough_log_mass() + negligible_below(self.probe)
+        least, layout = np.minimum(best.spread, DOUBT * self.spread), self.probe.layout
+        # Frames get it as a whole: coordinate by coordinate, chance alone would add to their mass.
+        framed = layout.mask(block for block, _ in layout.frames)
+        doubt = max(np.log(least / self.spread)[framed].sum(), 0)
+        mass = self.rough_log_mass(np.where(framed, 0, least)) + doubt
+        return mass > best.rough_log_mass() + negligible_below(self.probe)
 
     def apart_from(self, other: "Cloud") -> bool:
         if self._other_scale(other):
@@ -184,4 +188,6 @@ def grouped(clouds: Sequence[Cloud]) -> list[list[int]]:
 
 def negligible_below(probe: Probe) -> float:
     """The log of the least share of another mode's mass for which a mode is kept."""
-    return -NEGLIGIBLE - ERROR_EACH * (probe.smooth.sum() + np.sqrt((~probe.smooth).sum()))
+    framed = sum(block.size for block, _ in probe.layout.frames)
+    flat = probe.smooth.sum() - framed + np.sqrt((~probe.smooth).sum())
+    return -NEGLIGIBLE - ERROR_EACH * flat - min(ERROR_EACH * framed, np.sqrt(framed))

@@ -6,7 +6,7 @@ learned, and each stored draw is sent to a copy at random.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,35 +91,40 @@ def find_symmetry(probe: Probe, starts: np.ndarray) -> Symmetry:
     frames = [block for block, space in layout.frames if space.family not in ("circle", "simplex")]
     if not frames:
         return found
-    random = np.random.default_rng(0)
-    boxes = random.uniform(-START_RADIUS, START_RADIUS, (RANDOM_POINTS, layout.size))
-    points = np.vstack([starts, np.where(layout.mask(layout.implicit), starts[0], layout.start(boxes))])
-
-    def holds(trial: Symmetry) -> bool:
-        # Each row of numbers comes with its complement, so that no set is left untried.
-        shares = random.random((len(points), trial.choices))
-        images = [trial.mirrored(layout, points, own) for own in (shares, 1 - shares)]
-        first = probe.levels(np.array([image[0] for image in images]))
-        return bool(
-            same_levels(levels[0], first).all()
-            and same_levels(levels, probe.levels(np.vstack(images)).reshape(2, -1)).all()
-        )
-
+    groups: list[list[Any]] = [g for block in frames for g in _flips(layout, block, frames)]
+    groups += [list(_orders(layout, block, frames)) for block in frames]
+    taken = {kind: np.zeros(layout.size, bool) for kind in (Flips, Orders)}
     with probe.tolerating(Exception), np.errstate(all="ignore"):
-        levels = probe.levels(points)
-        points, levels = points[~np.isnan(levels)], levels[~np.isnan(levels)]
-        flipped, ordered = np.zeros(layout.size, bool), np.zeros(layout.size, bool)
-        for block in frames:
-            for options in _flips(layout, block, frames):
-                fresh = (f for f in options if not flipped[f.coordinates[:, 0]].any())
-                if flips := next((f for f in fresh if holds(Symmetry(flips=[f]))), None):
-                    found.flips.append(flips)
-                    flipped[flips.coordinates] = True
-            choices = () if ordered[block.start] else _orders(layout, block, frames)
-            if orders := next((o for o in choices if holds(Symmetry(orders=[o]))), None):
-                found.orders.append(orders)
-                ordered[orders.coordinates] = True
+        likely = iter(_hold_at(probe, starts[0], [guess for group in groups for guess in group]))
+        for group in groups:
+            for guess in [guess for guess in group if next(likely)]:
+                own = taken[type(guess)]
+                if not own[guess.coordinates[:, 0]].any() and _holds(probe, starts, guess):
+                    (found.flips if isinstance(guess, Flips) else found.orders).append(guess)
+                    own[guess.coordinates] = True
     return found
+
+
+def _hold_at(probe: Probe, start: np.ndarray, guesses: Sequence[Flips | Orders]) -> np.ndarray:
+    """A first sieve, in one call. It needs a point that lies on the frames themselves."""
+    images = np.tile(start, (1 + len(guesses), 1))
+    for image, guess in zip(images[1:], guesses, strict=True):
+        sets = guess.coordinates
+        image[sets] = -image[sets] if isinstance(guess, Flips) else np.roll(image[sets], 1, axis=0)
+    levels = probe.levels(probe.layout.settle(images))
+    return same_levels(levels[0], levels[1:])
+
+
+def _holds(probe: Probe, starts: np.ndarray, guess: Flips | Orders) -> bool:
+    layout, random = probe.layout, np.random.default_rng(0)
+    trial = Symmetry(flips=[guess]) if isinstance(guess, Flips) else Symmetry(orders=[guess])
+    boxes = random.uniform(-START_RADIUS, START_RADIUS, (RANDOM_POINTS, layout.size))
+    points = np.vstack([starts, layout.start(boxes)])
+    # Each row of numbers comes with its complement, so that no set is left untried.
+    shares = random.random((len(points), trial.choices))
+    images = [trial.mirrored(layout, points, own) for own in (shares, 1 - shares)]
+    levels = probe.levels(np.vstack([points, *images])).reshape(3, -1)
+    return bool((same_levels(levels[0], levels[1:]) | np.isnan(levels[0])).all())
 
 
 def _columns(block: Block) -> np.ndarray:
