@@ -20,7 +20,7 @@ MILLION = 1_000_000
 
 
 def rate(run, judged, spare: bool) -> tuple[float, float, float]:
-    """Median ESS a second, R-hat and seconds, over five seeds or as many as fit in a few seconds."""
+    """Median ESS a second, R-hat and seconds, of five seeds, or as many as fit in two seconds."""
     results, spent = [], 0.0
     for seed in range(int(not spare), 6):
         began = time.perf_counter()
@@ -31,7 +31,9 @@ def rate(run, judged, spare: bool) -> tuple[float, float, float]:
         draws = judged(draws)
         columns = accuracy.rows(draws, draws)
         columns = columns[:: 1 + len(columns) // MOST_JUDGED]
-        results.append((accuracy.least_ess(columns) / seconds, accuracy.greatest_r_hat(columns), seconds))
+        results.append(
+            (accuracy.least_ess(columns) / seconds, accuracy.greatest_r_hat(columns), seconds)
+        )
         if (spent := spent + seconds) > LONG_SECONDS:
             break
     return tuple(np.median(results, axis=0).tolist())
@@ -51,8 +53,16 @@ def race(name: str, only: str) -> None:
     ]
     for label, build in entries:
         if any(word in label + "." for word in only.split("|")):
-            speed, r_hat, seconds = rate(build(), target.judged, "sojourn" in label and name != "eigenmodel")
-            row(name, label, speed, f"{r_hat:.3f}" + " (fails)" * (r_hat > R_HAT_LIMIT), f"{seconds:.3f}")
+            speed, r_hat, seconds = rate(
+                build(), target.judged, "sojourn" in label and name != "eigenmodel"
+            )
+            row(
+                name,
+                label,
+                speed,
+                f"{r_hat:.3f}" + " (fails)" * (r_hat > R_HAT_LIMIT),
+                f"{seconds:.3f}",
+            )
 
 
 def fixed_steps(space, shape, steps: int, draws: int, step_size: float):
@@ -66,7 +76,15 @@ def fixed_steps(space, shape, steps: int, draws: int, step_size: float):
 def step_costs() -> None:
     """The difference between long and short trajectories leaves out all but the steps."""
     table("n", "p", "microseconds a step", "nanoseconds for each n p^2")
-    for n, p in (100, 3), (1000, 3), (10_000, 3), (1000, 10), (10_000, 10), (1000, 30), (10_000, 30):
+    for n, p in (
+        (100, 3),
+        (1000, 3),
+        (10_000, 3),
+        (1000, 10),
+        (10_000, 10),
+        (1000, 30),
+        (10_000, 30),
+    ):
         steps, seconds = max(int(2e7 / (n * p * (p + 10))), 10), []
         for count in steps, 2 * steps:
             run, times = fixed_steps(sj.Stiefel(n, p), (n, p), count, 4, 1e-3 / np.sqrt(n * p)), []
@@ -97,16 +115,22 @@ def drift() -> None:
         step = jax.tree_util.Partial(lambda g, d, _, p: g.step(p, 0.02, d), geometry, density)
         end = np.asarray(lax.fori_loop(0, MILLION, step, phase).point.position)
         frame = end.reshape(len(pull), -1)
-        error = space.constraint(end) if space is surface else frame.T @ frame - np.eye(frame.shape[1])
+        error = (
+            space.constraint(end) if space is surface else frame.T @ frame - np.eye(frame.shape[1])
+        )
         row(type(space).__name__, f"{np.abs(error).max():.1e}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=[*TARGETS, "steps", "drift"])
-    parser.add_argument("--only", default="", help="samplers whose name has this word; a|b for either")
+    parser.add_argument(
+        "--only", default="", help="samplers whose name has this word; a|b for either"
+    )
     arguments = parser.parse_args()
     if set(arguments.parts) & set(TARGETS):
         table("target", "sampler", "ESS/s", "R-hat", "seconds")
     for part in arguments.parts:
-        race(part, arguments.only) if part in TARGETS else {"steps": step_costs, "drift": drift}[part]()
+        race(part, arguments.only) if part in TARGETS else {"steps": step_costs, "drift": drift}[
+            part
+        ]()

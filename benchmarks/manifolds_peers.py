@@ -38,7 +38,10 @@ def compiled_nuts(chain, target: Target, charts: dict[str, Chart]):
         start = jax.random.uniform(start_key, (sum(sizes),), minval=-2, maxval=2)
         return jax.vmap(mapped)(chain(log_density, key, start)[0])[0]
 
-    program, pool = one_chain.lower(jax.random.key(0)).compile(), ThreadPoolExecutor(available_cores())
+    program, pool = (
+        one_chain.lower(jax.random.key(0)).compile(),
+        ThreadPoolExecutor(available_cores()),
+    )
 
     def run(seed: int):
         keys = list(jax.random.split(jax.random.key(seed), CHAINS))

@@ -87,7 +87,7 @@ def embedded_frame(n, p, level, gradient, judged=lambda x: x) -> Embedding:
         return (x.reshape(n, p).T @ x.reshape(n, p) - np.eye(p))[rows, columns]
 
     if p == 1:
-        constraint, jacobian = lambda x: np.array([x @ x - 1]), lambda x: 2 * x[None]  # noqa: F811
+        constraint, jacobian = lambda x: np.array([x @ x - 1]), lambda x: 2 * x[None]
     return Embedding(level, gradient, constraint, jacobian, start, judged)
 
 
@@ -160,7 +160,10 @@ def matrix_fisher(n: int, p: int, concentrations: list[float]) -> Target:
 
 def unit_vectors(count: int = 1000) -> Target:
     random = np.random.default_rng(1)
-    pull = np.asarray(normalised(random.normal(size=(count, 3)))) * np.geomspace(1, 100, count)[:, None]
+    pull = (
+        np.asarray(normalised(random.normal(size=(count, 3))))
+        * np.geomspace(1, 100, count)[:, None]
+    )
     model = sj.Model(lambda x: (pull * x).sum(), {"x": sj.Sphere(3, shape=count)})
     return Target(model, {"normalised": {"x": gaussian((count, 3), normalised)}})
 
@@ -177,7 +180,9 @@ def torus() -> Target:
     embedding = Embedding(
         lambda _: 0.0, np.zeros_like, lambda x: np.array([constraint(x)]), jacobian, lambda _: start
     )
-    return Target(sj.Model(lambda x: 0 * x[0], {"x": sj.Implicit(constraint, start)}), {}, embedding)
+    return Target(
+        sj.Model(lambda x: 0 * x[0], {"x": sj.Implicit(constraint, start)}), {}, embedding
+    )
 
 
 TARGETS: dict[str, Callable[[], Target]] = {

@@ -42,7 +42,9 @@ if __name__ == "__main__":
     figure, panels = pyplot.subplots(1, 3, figsize=(10, 3), layout="constrained")
     panels[0].imshow(edges, cmap="Greys")
     panels[0].set_title("edges")
-    for panel, (name, kernel) in zip(panels[1:], {"plain": None, "tempered": sj.Tempered()}.items(), strict=True):
+    for panel, (name, kernel) in zip(
+        panels[1:], {"plain": None, "tempered": sj.Tempered()}.items(), strict=True
+    ):
         fit = sj.sample(model, data, kernel=kernel, seed=1)
         scales = np.sort(fit["scales"])  # the density is blind to the columns' order
         print(f"{name}: scales {scales.mean(axis=(0, 1)).round(1)}, c {fit['c'].mean():.2f}")

@@ -114,7 +114,11 @@ def _cosine_and_sine(angle: Array) -> tuple[Array, Array]:
     halves = jnp.round(angle / math.pi)
     rest, sign = angle - halves * math.pi, 1 - 2 * abs(halves - 2 * jnp.round(halves / 2))
     even, odd = (
-        jnp.polyval(np.array([(-1) ** k / math.factorial(2 * k + j) for k in range(11, -1, -1)]), rest**2, unroll=12)
+        jnp.polyval(
+            np.array([(-1) ** k / math.factorial(2 * k + j) for k in range(11, -1, -1)]),
+            rest**2,
+            unroll=12,
+        )
         for j in (0, 1)
     )
     return sign * even, sign * rest * odd

@@ -1,6 +1,7 @@
 """RATTLE (Andersen, 1983), with the reverse check of Lelièvre, Rousset and Stoltz (2019)."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -47,7 +48,7 @@ class Rattle:
 
     def drift(self, state: State, momentum: Array, time: Array) -> tuple[State, Array, Array]:
         state, momenta, sound = self._each(
-            lambda *member: self._drift(*member, time), state, self._rows(momentum)
+            partial(self._drift, time=time), state, self._rows(momentum)
         )
         return state, momenta.ravel(), ~sound.all()
 
@@ -91,7 +92,11 @@ class Rattle:
         momentum = implicit.tangent(new.normals, momentum + pushes @ state.normals / time)
         back, returned = land(new, momentum, -time)
         slack = implicit.CONVERGED * unit + implicit.ROUNDING * abs(back)
-        return new, momentum, arrived & returned & (abs(back - state.point) <= RETURNED * slack).all()
+        return (
+            new,
+            momentum,
+            arrived & returned & (abs(back - state.point) <= RETURNED * slack).all(),
+        )
 
 
 def _whitened(root: Array, rows: Array) -> Array:

@@ -69,8 +69,8 @@ class Layout:
             if isinstance(space, Implicit):
                 space = bind_constraint(space, name, model.params, data)
             elif isinstance(space, Simplex) and shape[-1] > 1:
-                if name in geodesic if space.geodesic is None else space.geodesic:
-                    space = Orthant(space.event[0], shape=space.batch)
+                on_sphere = name in geodesic if space.geodesic is None else space.geodesic
+                space = Orthant(space.event[0], shape=space.batch) if on_sphere else space
             self.blocks.append(Block(name, space, shape, space.free_shape(shape), self.size))
             self.size = self.blocks[-1].span.stop
         if self.size == 0:
@@ -156,7 +156,9 @@ class Layout:
 
     def pull(self, position: Array) -> Array:
         """What a climb adds to the log density, so that it ends on the frames themselves."""
-        return sum((space.pull(block.part(position)) for block, space in self.frames), jnp.zeros(()))
+        return sum(
+            (space.pull(block.part(position)) for block, space in self.frames), jnp.zeros(())
+        )
 
     def components(self, positions: np.ndarray) -> np.ndarray:
         """For each position, whether each square frame that has either determinant is mirrored."""

@@ -156,7 +156,9 @@ class Fit:
     def _directions(self) -> dict[str, Direction]:
         """Columns that come in any order have no mean."""
         run = self.provenance
-        return {n: self.mean_direction(n) for n in run.curved if self.draws and n not in run.reordered}
+        return {
+            n: self.mean_direction(n) for n in run.curved if self.draws and n not in run.reordered
+        }
 
     def to_arviz(self) -> "DataTree":
         """The result in ArviZ's schema, sharing its arrays with this one."""

@@ -42,11 +42,14 @@ def plot(fit: "Fit", names: str | Sequence[str] | None) -> "Figure":
     figure = pyplot.figure(
         figsize=(5 + 1.7 * count, height + PICTURE_HEIGHT * bool(pictured)), layout="constrained"
     )
-    whole = figure.add_gridspec(1 + bool(pictured), height_ratios=[height, PICTURE_HEIGHT][: 1 + bool(pictured)])
+    whole = figure.add_gridspec(
+        1 + bool(pictured), height_ratios=[height, PICTURE_HEIGHT][: 1 + bool(pictured)]
+    )
     grid = whole[0].subgridspec(count, count + 1, width_ratios=[2.5, *[1] * count])
     if pictured:
-        for cell, (name, member) in zip(whole[1].subgridspec(1, len(pictured)), pictured, strict=True):
-            _picture(figure, cell, fit, name, member, every)
+        cells = whole[1].subgridspec(1, len(pictured))
+        for place, (name, member) in enumerate(pictured):
+            _picture(figure, cells[place], fit, name, member, every)
     for i, (values, label) in enumerate(zip(draws, labels, strict=True)):
         last = i == count - 1
         trace = figure.add_subplot(grid[i, 0], ylabel=label, xlabel="draw" if last else "")
@@ -72,7 +75,9 @@ def _pictured(fit: "Fit", rows: Sequence[int]) -> list[tuple[str, int]]:
     for name, family in fit.provenance.curved.items():
         if family == "circle" or (family == "sphere" and fit[name].shape[-1] == 3):
             span, width = fit.table.spans[name], 1 if family == "circle" else 3
-            members += [(name, (r - span.start) // width) for r in rows if span.start <= r < span.stop]
+            members += [
+                (name, (r - span.start) // width) for r in rows if span.start <= r < span.stop
+            ]
     return list(dict.fromkeys(members))[:MOST_PICTURES]
 
 

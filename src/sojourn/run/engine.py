@@ -113,7 +113,9 @@ class Engine:
                 probe = self.probe.on_this_thread()
                 positions = mirrored(symmetry, probe, keys, first, positions, stats[..., lp])
                 steps += probe.spent()
-            values = self._report(positions.reshape(-1, self.size)).reshape(len(team), last - first, -1)
+            values = self._report(positions.reshape(-1, self.size)).reshape(
+                len(team), last - first, -1
+            )
             if self.target.layout.frames:
                 stats = stats - values[..., -1:] * (np.arange(stats.shape[-1]) == lp)
                 values = values[..., :-1]

@@ -67,9 +67,7 @@ class Explorer:
         plan, modes = self.plan, run.findings.modes
         rungs = plan.tempered.rungs if plan.tempered else None
         build = partial(plan.tuner, copy=True)
-        tuner = LadderTuner(
-            self._setting(modes), plan.layout, modes, build, plan.reference, rungs
-        )
+        tuner = LadderTuner(self._setting(modes), plan.layout, modes, build, plan.reference, rungs)
         return self._restart(run, Warmup(tuner, self.length, len(tuner.powers) * tuner.size), modes)
 
     def _look(self, run: Run, rows: Rows, ending: bool) -> bool:

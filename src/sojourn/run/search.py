@@ -96,7 +96,9 @@ class Search:
     def _at_home(self, cloud: Cloud) -> Cloud:
         if not self.symmetry:
             return cloud
-        return Cloud(self._folded(cloud.rows).reshape(cloud.positions.shape), cloud.levels, self.probe)
+        return Cloud(
+            self._folded(cloud.rows).reshape(cloud.positions.shape), cloud.levels, self.probe
+        )
 
     def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
         novel: list[Cloud] = []

@@ -26,8 +26,8 @@ from sojourn.support.errors import OptionError
 from sojourn.support.text import listing
 from sojourn.warmup.compose import Plan
 from sojourn.warmup.curved.learner import CurvedLearner
-from sojourn.warmup.options import fixed_metric, metric_capacity
 from sojourn.warmup.curved.patches import geodesic_names, patches
+from sojourn.warmup.options import fixed_metric, metric_capacity
 
 # A step that is not given is halved from 1 until it changes the energy by less than this.
 ENERGY_ERROR, MOST_HALVINGS = 0.01, 60
@@ -89,7 +89,9 @@ def trajectory(
         path.append(step(arrays, geometry, path[-1][0], float(step_size)))
         end = path[-1][0]
         momenta.append(np.asarray(outward(end.momentum)))
-        if end.failed or (not steps and not mass.whiten(end.point.position - position) @ momenta[-1] > 0):
+        if end.failed or (
+            not steps and not mass.whiten(end.point.position - position) @ momenta[-1] > 0
+        ):
             break
 
     positions: Any = np.array([phase.point.position for phase, _ in path])
@@ -160,9 +162,7 @@ def _vector(layout: Layout, value: Any, option: str) -> np.ndarray:
 
 @lru_cache(maxsize=32)
 def _programs(form: Form) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def lift(
-        arrays: Any, geometry: Geometry, position: Array, noise: Array
-    ) -> tuple[Phase, Array]:
+    def lift(arrays: Any, geometry: Geometry, position: Array, noise: Array) -> tuple[Phase, Array]:
         phase = geometry.lift(evaluate(form.density(arrays), position), noise)
         return phase, geometry.energy(phase)
 

@@ -162,7 +162,9 @@ class Implicit(Space):
     def _polished(self, point: Array) -> Array:
         """The point of the surface that `point` is but for rounding; NaN if it is further off."""
         moved, arrived = self.project(point, self.normals(point), self._length)
-        near = abs(moved - point).max() < 2 * MEMBERSHIP_TOLERANCE * (self._length + abs(point).max())
+        near = abs(moved - point).max() < 2 * MEMBERSHIP_TOLERANCE * (
+            self._length + abs(point).max()
+        )
         return jnp.where(arrived & near, moved, jnp.nan)
 
     def _walked(self, heading: Array) -> Array:

@@ -33,11 +33,11 @@ from sojourn.spaces.discrete import FEW_VALUES, Integer, Permutation
 from sojourn.support.errors import OptionError
 from sojourn.support.text import listing, suggestion
 from sojourn.warmup.base import Setting, Tuner
+from sojourn.warmup.curved.patches import patches
 from sojourn.warmup.discrete import IntegerTuner, PermutationTuner
 from sojourn.warmup.ensemble import EnsembleTuner
 from sojourn.warmup.hamiltonian import HamiltonianTuner
 from sojourn.warmup.options import proposal_metric, walker_count
-from sojourn.warmup.curved.patches import patches
 from sojourn.warmup.sweep import Part, SweepTuner
 from sojourn.warmup.walks import FixedTuner, GuidedTuner, PartnerTuner, SliceTuner, WalkTuner
 

@@ -61,7 +61,7 @@ class FrameTuning:
                 return
             self._spread_out(positions, gradients)
             self.root = self.scale[:, None, None] * np.eye(self.size)
-        offsets = _centred(positions, pooled), _centred(gradients, pooled)
+        offsets = [_centred(rows, pooled) for rows in (positions, gradients)]
         self.root = _balanced(self.root, *offsets)
         for rows, matrix in (positions, np.linalg.inv(self.root).mT), (gradients, self.root):
             rows[...] = np.moveaxis(np.moveaxis(rows, 2, 1) @ matrix, 1, 2)

@@ -1,4 +1,4 @@
-"""Learning a geometry with curved parts: one metric on the flat coordinates, and each part's own."""
+"""Learning a geometry with curved parts: a metric on the flat coordinates, and each part's own."""
 
 from collections.abc import Sequence
 from typing import Any

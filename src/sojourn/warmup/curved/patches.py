@@ -46,7 +46,9 @@ def _is_geodesic(kernel: Hamiltonian | None, block: Block, space: Frames) -> boo
         return bool(kernel.geodesic)
     # A step or a mass that the user has chosen is meant for the manifold, and not for a shell.
     given = kernel is not None and (
-        kernel.step_size is not None or not isinstance(kernel.metric, str) or kernel.metric == "identity"
+        kernel.step_size is not None
+        or not isinstance(kernel.metric, str)
+        or kernel.metric == "identity"
     )
     n, p = space.sides(block.free_shape)
     return given or isinstance(space, Orthant) or block.size >= MANY_MEMBERS * n * p

@@ -113,7 +113,9 @@ def summits(
     found = probe.climb(layout.settle(starts), probe.smooth, budget)
     if (lost := ~np.isfinite(found.levels)).any():
         nearer = np.where(probe.smooth, centres + (starts - centres) / 5, starts)[lost]
-        for kept, new in zip(found, probe.climb(layout.settle(nearer), probe.smooth, budget), strict=True):
+        for kept, new in zip(
+            found, probe.climb(layout.settle(nearer), probe.smooth, budget), strict=True
+        ):
             kept[lost] = new
     return Summits(*(column[np.isfinite(found.levels)] for column in found))
 

@@ -58,7 +58,7 @@ class Cloud:
     def _main_stay(self) -> "Cloud":
         """Of one chain: without its few visits to another mode, which would hide that it is one.
 
-        On a sphere no two modes are far apart, so such visits are common, and yet too rare to weigh.
+        On a sphere no two modes are far apart, so such visits happen, but too rarely to weigh.
         """
         rows, levels = self.rows, self.levels[0]
         jumps = (np.diff(rows, axis=0) ** 2).mean(axis=0) / self.spread**2
@@ -70,7 +70,9 @@ class Cloud:
         gap = abs(slowest[main].mean() - slowest[other].mean())
         if gap < 2 * GAP * slowest[main].std():
             return self
-        stay, visit = (Cloud(rows[None, own], levels[None, own], self.probe) for own in (main, other))
+        stay, visit = (
+            Cloud(rows[None, own], levels[None, own], self.probe) for own in (main, other)
+        )
         point, level = visit.anchor
         if not valleys(self.probe, stay.anchor, point[None], np.array([level]))[0]:
             return self

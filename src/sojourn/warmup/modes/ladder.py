@@ -41,7 +41,7 @@ def broad_shape(modes: Sequence[Mode], smooth: np.ndarray) -> Shape:
 
 
 def _tether(modes: Sequence[Mode], layout: Layout) -> np.ndarray | None:
-    """A surface may have no end, so its reference falls off, well beyond the modes and the start."""
+    """A surface may have no end, so its reference falls off, well past the modes and the start."""
     if not layout.implicit:
         return None
     tether, rows = np.zeros((2, layout.size)), np.vstack([mode.positions for mode in modes])

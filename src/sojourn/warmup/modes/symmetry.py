@@ -48,12 +48,12 @@ class Symmetry:
     @property
     def choices(self) -> int:
         """The random numbers that pick a copy."""
-        return sum(len(part.coordinates) for part in (*self.orders, *self.flips))
+        return sum(len(sets) for sets, _ in (*self.orders, *self.flips))
 
     def names(self, layout: Layout) -> list[str]:
         chosen = np.zeros(layout.size, bool)
-        for part in *self.orders, *self.flips:
-            chosen[part.coordinates] = True
+        for sets, _ in *self.orders, *self.flips:
+            chosen[sets] = True
         return [block.name for block in layout.blocks if chosen[block.span].any()]
 
     def mirrored(self, layout: Layout, positions: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -148,7 +148,7 @@ def _companies(
     alike = [other for other in frames if other is not block and len(_columns(other)) == p]
     flat = [b for b in layout.blocks if isinstance(b.space, kinds) and b.shape[-1:] == (p,)]
     scores = [other for other in flat if len(other.shape) > 1]
-    options = [], alike, alike + scores, flat, alike + flat
+    options = [flat[:0], alike, alike + scores, flat, alike + flat]
     return [[block, *rest] for rest in {tuple(b.name for b in o): o for o in options}.values()]
 
 
@@ -158,7 +158,10 @@ def _flips(layout: Layout, block: Block, frames: Sequence[Block]) -> Iterator[li
     if getattr(block.space, "family", None) == "rotation":  # the last column keeps the determinant
         for column in columns[:-1]:
             pair = np.hstack([column, columns[-1]])
-            yield [Flips(pair, column.shape[1]), Flips(np.append(column, columns[-1])[None], column.size)]
+            yield [
+                Flips(pair, column.shape[1]),
+                Flips(np.append(column, columns[-1])[None], column.size),
+            ]
         return
     companies = [_together(company) for company in _companies(layout, block, frames, (Real,))]
     for j, column in enumerate(columns):
