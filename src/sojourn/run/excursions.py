@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sojourn.run.engine import Engine
+from sojourn.run.mirrors import fold
 from sojourn.run.state import Run, chains_at
 from sojourn.warmup.base import Rows, Tuner
 from sojourn.warmup.modes.clouds import Cloud
@@ -63,6 +64,7 @@ class Excursions:
         run = self._begin(positions, warmup, warmup.begin())
         while (stage := warmup.update(self._finish(run), self.probe)).length is not None:
             warmup.schedule.hurried = warmup.schedule.used > LONGEST_SURVEY
+            fold(run, self.probe)
             run.enter(stage)
         run.enter(stage._replace(length=SURVEY_DRAWS))
         rows = self._finish(run)
@@ -78,6 +80,7 @@ class Excursions:
     def _begin(self, positions: np.ndarray, warmup: Warmup, stage: Stage) -> Run:
         keys = self.random.integers(-(2**63), 2**63, self.count).tolist()
         run = Run(keys, chains_at(self.probe.at(positions)), warmup, stage)
+        run.findings.symmetry = self.main.findings.symmetry
         run.enter(stage)
         return run
 

@@ -67,7 +67,8 @@ class Search:
 
     @property
     def real(self) -> list[Place]:
-        least = self.places[0].mode.log_mass + negligible_below(self.probe) if self.places else 0
+        least = self.places[0].mode.log_mass if self.places else 0
+        least += negligible_below(self.probe, surveyed=True)
         return [place for place in self.places if not place.mode.log_mass < least]
 
     def _scouts(self, known: Sequence[Cloud], wide: bool) -> list[Cloud]:
@@ -94,11 +95,12 @@ class Search:
         return self.symmetry.folded(self.probe.layout, points, self.home)
 
     def _at_home(self, cloud: Cloud) -> Cloud:
+        """Each chain by way of its last draw: far from home, draws would part between copies."""
         if not self.symmetry:
             return cloud
-        return Cloud(
-            self._folded(cloud.rows).reshape(cloud.positions.shape), cloud.levels, self.probe
-        )
+        pairs = zip(cloud.positions, self._folded(cloud.positions[:, -1]), strict=True)
+        chains = [self.symmetry.folded(self.probe.layout, rows, last) for rows, last in pairs]
+        return Cloud(np.array(chains), cloud.levels, self.probe)
 
     def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
         novel: list[Cloud] = []

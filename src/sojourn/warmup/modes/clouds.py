@@ -188,8 +188,12 @@ def grouped(clouds: Sequence[Cloud]) -> list[list[int]]:
     return groups
 
 
-def negligible_below(probe: Probe) -> float:
-    """The log of the least share of another mode's mass for which a mode is kept."""
+def negligible_below(probe: Probe, surveyed: bool = False) -> float:
+    """The log of the least share of another mode's mass for which a mode is kept.
+
+    A mode that has been `surveyed` has had a warm-up of its own, and a law fitted to it.
+    """
     framed = sum(block.size for block, _ in probe.layout.frames)
     flat = probe.smooth.sum() - framed + np.sqrt((~probe.smooth).sum())
-    return -NEGLIGIBLE - ERROR_EACH * flat - min(ERROR_EACH * framed, np.sqrt(framed))
+    chance = np.sqrt(framed) * (ERROR_EACH if surveyed else 1)
+    return -NEGLIGIBLE - ERROR_EACH * flat - min(ERROR_EACH * framed, chance)
