@@ -43,7 +43,7 @@ def race(name: str, only: str) -> None:
     target = TARGETS[name]()
 
     def warmed(**options):
-        sj.sample(target.model, seed=0, draws=1, check=False, **options)
+        sj.sample(target.model, seed=0, warmup=0, draws=1, check=False, **options)
         return ours(target.model, **options)
 
     entries = [
