@@ -1,4 +1,8 @@
-"""Curved spaces: `python -m benchmarks.manifolds [TARGET ... | steps | drift] [--only WORD]`."""
+"""Curved spaces: `python -m benchmarks.manifolds [TARGET ... | steps | drift] [--only WORD]`.
+
+The peers on the eigenmodel need XLA_FLAGS=--xla_cpu_experimental_ynn_fusion_type= (empty), or
+their one long loop fills the memory.
+"""
 
 import argparse
 import time

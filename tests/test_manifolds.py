@@ -98,6 +98,12 @@ def test_dirichlet(kernel):
     assert abs(evidence.value - exact) < limit(1) * evidence.error
 
 
+def test_a_simplex_may_ask_for_the_sphere_itself():
+    fit = run(lambda x: jnp.log(x).sum(), sj.Simplex(3, shape=2, geodesic=True))
+    assert "geodesic" in fit.provenance.sampler
+    assert_mean(fit["x"] ** 2, 1 / 7)
+
+
 def ring(x, radius):
     return (jnp.hypot(x[0], x[1]) - radius) ** 2 + x[2] ** 2 - 1
 
@@ -117,7 +123,7 @@ def test_conditioning_is_not_the_density_on_the_surface():
     assert_mean(run(lambda x: -(x[0] ** 2) / 2, space)["x"], [0, 2])
 
 
-def test_unequal_antipodal_modes_are_weighed(tmp_path):
+def test_unequal_antipodal_modes_are_weighed():
     fit = run(lambda x: 40 * x[2] ** 2 + jnp.log(2 + jnp.tanh(50 * x[2])), sj.Sphere(3))
     assert "2 modes" in fit.provenance.sampler
     assert_mean(fit["x"][..., 2] > 0, 0.75)
