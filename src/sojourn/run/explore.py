@@ -67,9 +67,7 @@ class Explorer:
         plan, modes = self.plan, run.findings.modes
         rungs = plan.tempered.rungs if plan.tempered else None
         build = partial(plan.tuner, copy=True)
-        tuner = LadderTuner(
-            self._setting(modes), Kinds.of(plan.layout), modes, build, plan.reference, rungs
-        )
+        tuner = LadderTuner(self._setting(modes), plan.layout, modes, build, plan.reference, rungs)
         return self._restart(run, Warmup(tuner, self.length, len(tuner.powers) * tuner.size), modes)
 
     def _look(self, run: Run, rows: Rows, ending: bool) -> bool:
@@ -85,6 +83,7 @@ class Explorer:
         run.findings.compared = True
         build = partial(self.plan.tuner, copy=True)
         search = Search(Excursions(self.engine, run), build, whole, self.thorough)
+        whole = search.whole
         if not (real := search.real):
             return False
         clouds = [place.cloud for place in real]
@@ -101,7 +100,11 @@ class Explorer:
         plan, modes = self.plan, run.findings.modes
         several = len(modes) > 1
         orders = any(isinstance(block.space, Permutation) for block in plan.layout.blocks)
-        if plan.tempered or (plan.automatic and several and (orders or not run.findings.complete)):
+        # A jump knows neither the way between orders or along a surface, nor a mode's copies.
+        beyond_jumps = orders or plan.layout.implicit or run.findings.symmetry
+        if plan.tempered or (
+            plan.automatic and several and (beyond_jumps or not run.findings.complete)
+        ):
             return self.temper(run)
         if plan.automatic and several:
             tuner = JumpTuner(self._setting(modes), Kinds.of(plan.layout), modes, tuners)

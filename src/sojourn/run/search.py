@@ -43,13 +43,19 @@ class Search:
         """Those that have had a warm-up of their own, if any has, heaviest first."""
         self.complete = True
         """False if the last round still found new modes."""
+        self.symmetry = excursions.main.findings.symmetry
+        self.home = whole.anchor[0] if self.symmetry else whole.rows[0]
+        """Under a symmetry, every mode is looked at in its copy that is nearest to this."""
+        self.whole = whole = self._at_home(whole)
         if not (scouts := self._scouts([whole], wide)):
             return
         seeds = self._novel(scouts, whole.parts)
         if len(whole.parts) + len(seeds) == 1:
             return
         for part in whole.parts:
-            self._survey(part)
+            # A model with frames is often large, and its minor modes many.
+            if not self.probe.layout.frames or part.may_weigh_beside(whole.parts):
+                self._survey(part)
         count = 1
         for turn in range(MOST_ROUNDS + 1):
             self._survey_all(seeds)
@@ -61,7 +67,8 @@ class Search:
 
     @property
     def real(self) -> list[Place]:
-        least = self.places[0].mode.log_mass + negligible_below(self.probe) if self.places else 0
+        least = self.places[0].mode.log_mass if self.places else 0
+        least += negligible_below(self.probe, surveyed=True)
         return [place for place in self.places if not place.mode.log_mass < least]
 
     def _scouts(self, known: Sequence[Cloud], wide: bool) -> list[Cloud]:
@@ -70,6 +77,7 @@ class Search:
         with probe.tolerating(Exception):
             if probe.smooth.all():
                 found = climbs.within(allowed / warmup.tuner.step_cost, probe, known, random)
+                found = found._replace(positions=self._folded(found.positions))
                 points = climbs.suspects(found, known, probe, MOST_MODES + 1)
                 leads = [Leads(points, 0 * points)]
             else:  # only the kernel can tell where random discrete values lead
@@ -78,7 +86,21 @@ class Search:
             if wide and probe.smooth.any():
                 further = hidden.other_scales if probe.smooth.all() else hidden.other_values
                 leads += [further(cloud, random) for cloud in known]
-            return self.excursions.scout(*Leads.joined(leads))
+            points, spreads = Leads.joined(leads)
+            return list(map(self._at_home, self.excursions.scout(self._folded(points), spreads)))
+
+    def _folded(self, points: np.ndarray) -> np.ndarray:
+        if not self.symmetry or not len(points):
+            return points
+        return self.symmetry.folded(self.probe.layout, points, self.home)
+
+    def _at_home(self, cloud: Cloud) -> Cloud:
+        """Each chain by way of its last draw: far from home, draws would part between copies."""
+        if not self.symmetry:
+            return cloud
+        pairs = zip(cloud.positions, self._folded(cloud.positions[:, -1]), strict=True)
+        chains = [self.symmetry.folded(self.probe.layout, rows, last) for rows, last in pairs]
+        return Cloud(np.array(chains), cloud.levels, self.probe)
 
     def _novel(self, scouts: Sequence[Cloud], known: Sequence[Cloud]) -> list[Cloud]:
         novel: list[Cloud] = []
@@ -98,6 +120,7 @@ class Search:
 
     def _survey(self, seed: Cloud) -> None:
         tuner, cloud = self.excursions.survey(self.build, seed)
+        cloud = self._at_home(cloud)
         chains = [c for c in cloud.chains() if all(c.apart_from(p.cloud) for p in self.places)]
         for group in grouped(chains):
             cloud = Cloud.joined([chains[index] for index in group])

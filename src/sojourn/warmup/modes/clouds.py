@@ -17,11 +17,14 @@ SPIKE = 3.0
 DISCRETE_SPREAD = 0.25
 """The least for a discrete coordinate, about that of a uniform law over one value."""
 # A mode is negligible if it seems to hold under exp(-9) of another's mass, allowing for the error
-# of the estimate, which grows with the dimension.
+# of the estimate, which grows with the dimension; more slowly for frames, which have no scale
+# or tail that a short run could miss.
 NEGLIGIBLE, ERROR_EACH = 9.0, 0.25
 DOUBT = 3.0
 """The factor by which a short run may understate its spread."""
 MOST_CORRELATED = 50
+RARE = 0.1
+"""A chain that changes its mode in less than this share of its draws is better off with jumps."""
 
 
 class Cloud:
@@ -38,9 +41,43 @@ class Cloud:
         positions, levels = map(np.concatenate, zip(*parts, strict=True))
         return cls(positions, levels, clouds[0].probe)
 
+    def rescattered(self) -> "Cloud":
+        """With the part of frames' coordinates that the geodesic flow leaves alone drawn afresh."""
+        layout, random = self.probe.layout, np.random.default_rng(0)
+        if not layout.frames:
+            return self
+        positions = layout.reframed(self.positions, lambda space, z: space.rescatter(z, random))
+        levels = self.levels + layout.surplus(positions) - layout.surplus(self.positions)
+        return Cloud(positions, levels, self.probe)
+
     def chains(self) -> list["Cloud"]:
         pairs = zip(self.positions, self.levels, strict=True)
-        return [Cloud(positions[None], levels[None], self.probe) for positions, levels in pairs]
+        chains = [Cloud(positions[None], levels[None], self.probe) for positions, levels in pairs]
+        return [chain._main_stay() for chain in chains] if self.probe.layout.frames else chains
+
+    def _main_stay(self) -> "Cloud":
+        """Of one chain: without its few visits to another mode, which would hide that it is one.
+
+        On a sphere no two modes are far apart, so such visits happen, but too rarely to weigh.
+        """
+        rows, levels = self.rows, self.levels[0]
+        jumps = (np.diff(rows, axis=0) ** 2).mean(axis=0) / self.spread**2
+        slowest = rows[:, np.where(self.probe.smooth & (jumps > 0), jumps, np.inf).argmin()]
+        upper = slowest > (slowest.min() + slowest.max()) / 2
+        if not 0 < np.diff(upper).sum() < max(RARE * len(rows), 3):
+            return self
+        main, other = sorted((np.flatnonzero(upper), np.flatnonzero(~upper)), key=len, reverse=True)
+        gap = abs(slowest[main].mean() - slowest[other].mean())
+        if gap < 2 * GAP * slowest[main].std():
+            return self
+        stay, visit = (
+            Cloud(rows[None, own], levels[None, own], self.probe) for own in (main, other)
+        )
+        point, level = visit.anchor
+        if not valleys(self.probe, stay.anchor, point[None], np.array([level]))[0]:
+            return self
+        main = np.resize(main, len(rows))
+        return Cloud(rows[None, main], levels[None, main], self.probe)
 
     @cached_property
     def parts(self) -> list["Cloud"]:
@@ -58,6 +95,11 @@ class Cloud:
     def anchor(self) -> tuple[np.ndarray, float]:
         """A point of high density, and its level: the mean, unless that lies outside the mass."""
         best = int(self.levels.argmax())
+        if (layout := self.probe.layout).frames:
+            means = [self.rows.mean(axis=0)] if self.probe.smooth.all() else []
+            points = layout.settle(np.array([self.rows[best], *means]))
+            levels = np.nan_to_num(self.probe.levels(points), nan=-np.inf)
+            return points[levels.argmax()], levels.max()
         if self.probe.smooth.all():
             mean = self.rows.mean(axis=0)
             if (level := self.probe.levels(mean[None])[0]) > self.levels.flat[best]:
@@ -70,9 +112,12 @@ class Cloud:
     def may_weigh_beside(self, others: Sequence["Cloud"]) -> bool:
         """A short run may not have spread over its mode, so it gets the benefit of the doubt."""
         best = max(others, key=Cloud.rough_log_mass)
-        return self.rough_log_mass(
-            np.minimum(best.spread, DOUBT * self.spread)
-        ) > best.rough_log_mass() + negligible_below(self.probe)
+        least, layout = np.minimum(best.spread, DOUBT * self.spread), self.probe.layout
+        # Frames get it as a whole: coordinate by coordinate, chance alone would add to their mass.
+        framed = layout.mask(block for block, _ in layout.frames)
+        doubt = max(np.log(least / self.spread)[framed].sum(), 0)
+        mass = self.rough_log_mass(np.where(framed, 0, least)) + doubt
+        return mass > best.rough_log_mass() + negligible_below(self.probe)
 
     def apart_from(self, other: "Cloud") -> bool:
         if self._other_scale(other):
@@ -125,8 +170,10 @@ def valleys(
 ) -> np.ndarray:
     """Whether the straight way from `anchor` to each point crosses a valley."""
     between = anchor[0] + ALONG[:, None, None] * (points - anchor[0])
-    lowest = probe.levels(between.reshape(-1, points.shape[1])).reshape(len(ALONG), -1).min(axis=0)
-    return ~(lowest > np.minimum(levels, anchor[1]) - VALLEY)
+    between = probe.layout.settle(between.reshape(-1, points.shape[1]))
+    lowest = probe.levels(between).reshape(len(ALONG), -1).min(axis=0)
+    mirrored = probe.layout.components(points) != probe.layout.components(anchor[0][None])
+    return ~(lowest > np.minimum(levels, anchor[1]) - VALLEY) | mirrored.any(axis=1)
 
 
 def grouped(clouds: Sequence[Cloud]) -> list[list[int]]:
@@ -141,6 +188,12 @@ def grouped(clouds: Sequence[Cloud]) -> list[list[int]]:
     return groups
 
 
-def negligible_below(probe: Probe) -> float:
-    """The log of the least share of another mode's mass for which a mode is kept."""
-    return -NEGLIGIBLE - ERROR_EACH * (probe.smooth.sum() + np.sqrt((~probe.smooth).sum()))
+def negligible_below(probe: Probe, surveyed: bool = False) -> float:
+    """The log of the least share of another mode's mass for which a mode is kept.
+
+    A mode that has been `surveyed` has had a warm-up of its own, and a law fitted to it.
+    """
+    framed = sum(block.size for block, _ in probe.layout.frames)
+    flat = probe.smooth.sum() - framed + np.sqrt((~probe.smooth).sum())
+    chance = np.sqrt(framed) * (ERROR_EACH if surveyed else 1)
+    return -NEGLIGIBLE - ERROR_EACH * flat - min(ERROR_EACH * framed, chance)
