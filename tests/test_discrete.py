@@ -118,6 +118,34 @@ def test_labels_that_interact_only_away_from_the_trial_points_are_not_summed_out
     assert "summed out" not in str(fit)
 
 
+def test_occupancy_whose_start_is_narrow_and_whose_gradient_is_nan_at_empty_sites():
+    y = RANDOM.binomial(4, 0.35 * (RANDOM.random(100) < 0.6))
+
+    def log_density(z, share, p):
+        return (jnp.log(jnp.where(z, share, 1 - share)) + binom.logpmf(y, 4, p * z)).sum()
+
+    unit = sj.Interval(0, 1)
+    fit = sj.sample(
+        sj.Model(log_density, {"z": sj.Integer(0, 1, 100), "share": unit, "p": unit}), seed=1
+    )
+    share, p = np.meshgrid(*[np.linspace(0.0025, 0.9975, 200)] * 2)
+    each = share[..., None] * stats.binom.pmf(y, 4, p[..., None]) + (1 - share[..., None]) * (
+        y == 0
+    )
+    assert_mean(fit["share"], (special.softmax(np.log(each).sum(axis=-1)) * share).sum())
+
+
+def test_labels_of_components_that_differ_hugely_keep_their_digits():
+    def log_density(z, x):
+        return norm.logpdf(np.linspace(4, 5, 12), x, jnp.where(z, 1, 1e-12)).sum() + norm.logpdf(
+            x, -50
+        )
+
+    fit = sj.sample(sj.Model(log_density, {"z": sj.Integer(0, 1, 12), "x": sj.Real()}), seed=1)
+    assert_moments(fit["x"], 4 / 13, 13**-0.5)
+    assert "summed out" in str(fit)
+
+
 def test_a_fixed_total_is_kept_and_explored():
     p = np.array([0.1, 0.2, 0.3, 0.4])
     model = one(

@@ -7,7 +7,8 @@ import numpy as np
 from sojourn.markov import laws
 from sojourn.markov.arrays import Matrix, rows_of
 from sojourn.markov.structure import Structure
-from sojourn.support.errors import LimitError, SojournError
+from sojourn.support.errors import LimitError
+from sojourn.support.figures import new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,14 +19,6 @@ MOST_LINES, MOST_POINTS = 8, 101
 NEAR, USUAL_STEPS = 1e-3, 30
 RADIUS = 0.3
 """Of a state's circle, in inches, as are all lengths in the graph."""
-
-
-def _figure(width: float, height: float) -> "Figure":
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise SojournError("Plots need Matplotlib: install sojourn's plot extra.") from error
-    return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
 def _plain(name: Any) -> str:
@@ -41,7 +34,7 @@ def graph(structure: Structure, states: list[Any]) -> "Figure":
         )
     ring = max(1.4, 0.17 * count)
     reach = ring + 3.5 * RADIUS
-    figure = _figure(2 * reach, 2 * reach)
+    figure = new_figure(2 * reach, 2 * reach)
     axes = figure.add_subplot(xlim=(-reach, reach), ylim=(-reach, reach), aspect=1)
     axes.set_axis_off()
     from matplotlib.patches import Circle
@@ -82,7 +75,7 @@ def convergence(
     times = sorted({steps * point // (MOST_POINTS - 1) for point in range(MOST_POINTS)})
     found = laws.after(matrix, law, times, lambda: limit)
     shown = np.sort(np.argsort(-found.mean(axis=0) - limit, kind="stable")[:MOST_LINES])
-    figure, marker = _figure(9, 3.6), "." if len(times) <= 2 * USUAL_STEPS else ""
+    figure, marker = new_figure(9, 3.6), "." if len(times) <= 2 * USUAL_STEPS else ""
     left, right = figure.subplots(1, 2)
     lines = left.plot(np.array(times, float), found[:, shown], marker=marker)
     for line, state in zip(lines, shown, strict=True):

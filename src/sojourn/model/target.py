@@ -1,7 +1,9 @@
 """A model bound to its data: the density over one unconstrained vector."""
 
+import copy
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -78,6 +80,15 @@ class Target:
         self.stored_form = known(
             Form(self.layout, *(extra.trace for extra in self.extras.values()))
         )
+
+    def without_gradient(self, obstacle: str) -> "Target":
+        target, trace = copy.copy(self), self.density.trace
+        trace = replace(trace, key=(trace.key, obstacle), obstacle=obstacle)
+        target.density, target.form = (
+            replace(self.density, trace=trace),
+            known(Form(self.layout, trace)),
+        )
+        return target
 
     def add_scalar(self, function: Callable[..., Any], role: str, leading: Leading) -> int:
         """Bind a kernel's function that returns a number, and give its place in `helpers`."""

@@ -7,7 +7,8 @@ import numpy as np
 
 from sojourn.results.curved_plots import globe, rose
 from sojourn.results.table import Table
-from sojourn.support.errors import OptionError, SojournError
+from sojourn.support.errors import OptionError
+from sojourn.support.figures import new_figure
 from sojourn.support.text import suggestion
 
 if TYPE_CHECKING:
@@ -24,10 +25,6 @@ DIVERGENCE: dict[str, Any] = {"color": "crimson", "linestyle": "", "zorder": 3}
 
 
 def plot(fit: "Fit", names: str | Sequence[str] | None) -> "Figure":
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise SojournError("Plots need Matplotlib: install sojourn's plot extra.") from error
     if fit.draws < 2:
         raise OptionError("There are too few draws to plot.")
     table = fit.table
@@ -39,9 +36,7 @@ def plot(fit: "Fit", names: str | Sequence[str] | None) -> "Figure":
 
     pictured = _pictured(fit, rows)
     height = 0.8 + 1.7 * count
-    figure = pyplot.figure(
-        figsize=(5 + 1.7 * count, height + PICTURE_HEIGHT * bool(pictured)), layout="constrained"
-    )
+    figure = new_figure(5 + 1.7 * count, height + PICTURE_HEIGHT * bool(pictured))
     whole = figure.add_gridspec(
         1 + bool(pictured), height_ratios=[height, PICTURE_HEIGHT][: 1 + bool(pictured)]
     )

@@ -1,7 +1,7 @@
 """Short side runs of the kernel, from points that the search for other modes has turned up."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from sojourn.warmup.modes.clouds import Cloud
 from sojourn.warmup.schedule import Schedule
 from sojourn.warmup.stages import Stage, Warmup
 
-SCOUTING, SETTLING = 28, 12
-"""A scout's iterations, and how many of them are left out."""
+SCOUTING, FOLLOWING, LATE = 28, 48, 16
+"""A scout's iterations at first and if it stays apart, and how many of the last count."""
 LONGEST_SURVEY, SURVEY_DRAWS = 300, 150
 
 
@@ -32,15 +32,12 @@ class Excursions:
 
     def scout(self, points: np.ndarray, spreads: np.ndarray) -> list[Cloud]:
         """Where the main run's kernel goes from each point. `spreads` are guesses of the sds."""
-        clouds: list[Cloud] = []
-        for start in range(0, len(points), self.count):
-            batch = points[start : start + self.count]
-            rows = self._copy_from(np.resize(batch, (self.count, batch.shape[1])), SCOUTING)
-            late = Cloud(rows.positions[:, SETTLING:], rows.levels[:, SETTLING:], self.probe)
-            clouds += late.chains()[: len(batch)]
-        for cloud, spread in zip(clouds, spreads, strict=True):
-            cloud.spread = np.maximum(cloud.spread, spread)
-        return clouds
+        return _widened(self._each_from(points, SCOUTING, tuned=False), spreads)
+
+    def follow(self, scouts: Sequence[Cloud]) -> list[Cloud]:
+        """Where the main run's kernel, as it is tuned, takes scouts from their last points."""
+        ends = self._each_from(np.array([s.rows[-1] for s in scouts]), FOLLOWING, tuned=True)
+        return _widened(ends, [scout.spread for scout in scouts])
 
     def sample(self) -> Rows:
         """Draws from where the main run's chains are, when its own warm-up gave too few."""
@@ -70,15 +67,28 @@ class Excursions:
         rows = self._finish(run)
         return warmup.tuner, Cloud(rows.positions, rows.levels, self.probe)
 
-    def _copy_from(self, positions: np.ndarray, length: int) -> Rows:
+    def _each_from(self, points: np.ndarray, length: int, tuned: bool) -> list[Cloud]:
+        clouds: list[Cloud] = []
+        for start in range(0, len(points), self.count):
+            batch = points[start : start + self.count]
+            rows = self._copy_from(batch, length, tuned)
+            late = Cloud(rows.positions[:, -LATE:], rows.levels[:, -LATE:], self.probe)
+            clouds += late.chains()[: len(batch)]
+        return clouds
+
+    def _copy_from(self, points: np.ndarray, length: int, tuned: bool = False) -> Rows:
+        positions = np.resize(points, (self.count, points.shape[1]))
         warmup = copy.deepcopy(self.main.warmup)
         warmup.tuner.place(positions, self.probe)
-        # As in an early window, trajectories are short and the step size follows its surroundings.
-        stage = Stage(length, *warmup.tuner.stage(Schedule(None, length, windows=1), final=False))
+        # Otherwise, as in an early window, paths are short and the step follows its surroundings.
+        schedule = Schedule(None, length, windows=1 + tuned, closing=tuned)
+        stage = Stage(length, *warmup.tuner.stage(schedule, final=tuned))
+        if self.engine.target.host is None:  # only a black box's chains must all move together
+            positions, stage = points, stage._replace(memory=stage.memory[: len(points)])
         return self._finish(self._begin(positions, warmup, stage))
 
     def _begin(self, positions: np.ndarray, warmup: Warmup, stage: Stage) -> Run:
-        keys = self.random.integers(-(2**63), 2**63, self.count).tolist()
+        keys = self.random.integers(-(2**63), 2**63, len(positions)).tolist()
         run = Run(keys, chains_at(self.probe.at(positions)), warmup, stage)
         run.findings.symmetry = self.main.findings.symmetry
         run.enter(stage)
@@ -90,3 +100,10 @@ class Excursions:
         if not run.finished:
             raise OutOfTime
         return run.rows()
+
+
+def _widened(clouds: list[Cloud], spreads: Iterable[np.ndarray]) -> list[Cloud]:
+    """A kernel that is tuned to a narrow mode does not spread over a wide one in a short run."""
+    for cloud, spread in zip(clouds, spreads, strict=True):
+        cloud.spread = np.maximum(cloud.spread, spread)
+    return clouds

@@ -20,7 +20,7 @@ def notes(run: Run, engine: Engine) -> Iterator[str]:
         text for own, families in tuner.families for text in _learned(families, own, target.layout)
     ]:
         yield f"Warm-up learned that {'; '.join(learned)}."
-    if moved := len(run.warmup.moved) + run.findings.moved:
+    if moved := min(len(run.warmup.moved) + run.findings.moved, len(run.chains)):
         yield (
             f"{count(moved, 'chain')} ended up at a minor mode of negligible mass in warm-up, and "
             "went on from a position in a major one."

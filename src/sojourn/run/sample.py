@@ -15,7 +15,7 @@ from sojourn.run.driver import Driver, Settings
 from sojourn.run.labels import LabelsInteract, without_labels
 from sojourn.run.workers import Workers
 from sojourn.support.cores import available_cores
-from sojourn.support.errors import ConvergenceWarning, Interrupted, OptionError
+from sojourn.support.errors import ConvergenceWarning, GradientError, Interrupted, OptionError
 from sojourn.support.options import require_positive, require_whole
 from sojourn.support.progress import Progress
 from sojourn.support.text import count
@@ -82,14 +82,25 @@ def sample(
     # A black box may keep state, so it gets one call at a time.
     threads = 1 if model.black_box else threads or available_cores()
     with Progress(progress) as bar, Workers(threads) as workers:
-        try:
-            first = target if kernel else without_labels(target, workers)
-            fit = _drive(Driver(first, settings, workers), init, bar)
-        except LabelsInteract:
-            fit = _drive(Driver(target, settings, workers), init, bar)
+        current = target if kernel else without_labels(target, workers)
+        while True:
+            try:
+                fit = _drive(Driver(current, settings, workers), init, bar)
+                break
+            except (LabelsInteract, GradientError) as error:
+                current = _fallback(error, current, target, kernel)
     if check and not fit.converged:
         warnings.warn(" ".join(fit.problems), ConvergenceWarning, stacklevel=2)
     return fit
+
+
+def _fallback(error: Exception, tried: Target, target: Target, kernel: Kernel | None) -> Target:
+    """The default gives up summing out labels, and then the gradient of a mixed model."""
+    if tried.summed is not None:
+        return target
+    if kernel is not None or not target.layout.discrete.any():
+        raise error
+    return target.without_gradient("it is NaN at some values of the discrete parameters")
 
 
 def _drive(driver: Driver, init: Any, bar: Progress) -> Fit:

@@ -107,7 +107,9 @@ class Search:
         for scout in sorted(scouts, key=Cloud.rough_log_mass, reverse=True):
             if scout.may_weigh_beside(known) and all(map(scout.apart_from, [*known, *novel])):
                 novel.append(scout)
-        return novel
+        # One that is only slow, as in the neck of a funnel, comes back under the tuned kernel.
+        later = map(self._at_home, self.excursions.follow(novel))
+        return [s for s, end in zip(novel, later, strict=True) if all(map(end.apart_from, known))]
 
     def _survey_all(self, seeds: Sequence[Cloud]) -> None:
         in_vain = 0

@@ -11,6 +11,10 @@ class ModelError(SojournError, ValueError):
     """The model's functions or spaces cannot be used as written."""
 
 
+class GradientError(ModelError):
+    """The density is finite at a point where its gradient is not."""
+
+
 class DataError(SojournError, ValueError):
     """The data is missing, malformed, or does not fit the model."""
 

@@ -23,11 +23,11 @@ def jitted(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(jitted, **options)
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | options
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | options
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **settings)(function)
     except RuntimeError:  # neither the install folder nor the user's cache folder can be written
-        return numba.njit(**options)(function)
+        return numba.njit(**settings)(function)
 
 
 def generator(seed: np.random.SeedSequence) -> np.ndarray:

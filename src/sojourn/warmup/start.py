@@ -9,7 +9,7 @@ from sojourn.model.data import first_non_finite
 from sojourn.model.indices import check_indices
 from sojourn.model.layout import Layout
 from sojourn.spaces.base import START_RADIUS
-from sojourn.support.errors import ModelError, OptionError
+from sojourn.support.errors import GradientError, ModelError, OptionError
 from sojourn.support.text import listing
 from sojourn.warmup.probe import Probe, Summits
 
@@ -85,7 +85,10 @@ class Starts:
     def _search(self) -> None:
         def anywhere(generator: np.random.Generator, attempt: int) -> np.ndarray:
             radius = START_RADIUS if attempt < USUAL_TRIES else 10 ** generator.uniform(-2, 5)
-            return self.layout.start(self._box(generator, radius))
+            start = self.layout.start(self._box(generator, radius))
+            # Latent counts and indicators must often be at least what was seen, or at most.
+            ends = self.layout.integer_ends[1 - attempt % 2]
+            return np.where(np.isfinite(ends) & (attempt < USUAL_TRIES // 2), ends, start)
 
         def nearby(generator: np.random.Generator, attempt: int) -> np.ndarray:
             centre = self.found.positions[self._usable(self.found).argmax()]
@@ -125,7 +128,8 @@ class Starts:
         if len(failed := np.flatnonzero(~self._usable(self.found))):
             if target.host is not None and target.host.overlooked is not None:
                 raise target.host.overlooked
-            raise ModelError(self._why_not(failed[0]))
+            finite = np.isfinite(self.found.levels[failed[0]])
+            raise (GradientError if finite else ModelError)(self._why_not(failed[0]))
 
     def _why_not(self, chain: int) -> str:
         level, broken = self.found.levels[chain], ~np.isfinite(self.found.gradients[chain])

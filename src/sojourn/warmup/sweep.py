@@ -9,6 +9,7 @@ from sojourn.geometry.families import Family
 from sojourn.kernels.base import Move
 from sojourn.kernels.gibbs import Sweep
 from sojourn.model.density import Spans, take
+from sojourn.support.errors import GradientError
 from sojourn.warmup.base import Rows, Setting, Tuner
 from sojourn.warmup.pace import renewal
 from sojourn.warmup.probe import Probe
@@ -54,6 +55,12 @@ class SweepTuner(Tuner):
     def observe(self, rows: Rows) -> None:
         for tuner, own in zip(self.tuners, self._split(rows), strict=True):
             tuner.observe(own)
+        for part, move, own in zip(self.parts, self.moves, self._split(rows), strict=True):
+            if move.uses_gradient and np.isnan(own.record).any():
+                raise GradientError(
+                    f"The gradient with respect to {part.label} is NaN at some values of the other "
+                    "parameters, as that of 0 * log(0) is. Give the block a kernel that needs none."
+                )
 
     def learn(self, rows: Rows, schedule: Schedule, probe: Probe | None) -> bool:
         settled, self.runaway = True, np.zeros(self.size, bool)
