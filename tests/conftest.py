@@ -16,6 +16,13 @@ def _own_compilation_cache(tmp_path_factory):
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
 
 
+@pytest.fixture(autouse=True)
+def _no_figures_left():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
 @pytest.fixture
 def compilations():
     """A list that grows by one with each program that JAX compiles or loads."""

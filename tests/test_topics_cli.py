@@ -168,10 +168,10 @@ def test_the_language_is_told_from_the_text(text, codes):
     assert languages_of(tokenise(Texts([1], [text]), 2)) == codes
 
 
-def test_chinese_without_jieba_names_the_extra(command, monkeypatch):
+def test_chinese_without_jieba_says_to_install_it(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "jieba", None)
     Path("zh.txt").write_text("我们研究语言", "utf-8")
-    assert "sojourn[chinese]" in command("zh.txt")[2]
+    assert "pip install jieba" in command("zh.txt")[2]
 
 
 @pytest.mark.parametrize(

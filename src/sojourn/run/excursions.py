@@ -15,7 +15,7 @@ from sojourn.warmup.stages import Stage, Warmup
 
 SCOUTING, FOLLOWING, LATE = 28, 48, 16
 """A scout's iterations at first and if it stays apart, and how many of the last count."""
-LONGEST_SURVEY, SURVEY_DRAWS = 300, 150
+LONGEST_SURVEY, SURVEY_DRAWS = 500, 150
 
 
 class OutOfTime(Exception):

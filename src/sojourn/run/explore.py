@@ -11,7 +11,7 @@ from sojourn.run.excursions import Excursions, OutOfTime
 from sojourn.run.search import Search
 from sojourn.run.state import Run, chains_at
 from sojourn.spaces.discrete import Permutation
-from sojourn.warmup.base import Rows, Setting, Tuner
+from sojourn.warmup.base import Rows, Setting
 from sojourn.warmup.compose import Plan
 from sojourn.warmup.mixtures import Kinds
 from sojourn.warmup.modes.clouds import Cloud
@@ -81,8 +81,7 @@ class Explorer:
             if not np.any(disagreement > DISAGREEING) or len(whole.parts) == 1:
                 return False
         run.findings.compared = True
-        build = partial(self.plan.tuner, copy=True)
-        search = Search(Excursions(self.engine, run), build, whole, self.thorough)
+        search = Search(Excursions(self.engine, run), self.plan.tuner, whole, self.thorough)
         whole = search.whole
         if not (real := search.real):
             return False
@@ -94,9 +93,9 @@ class Explorer:
         findings = run.findings
         findings.modes, findings.complete = [place.mode for place in real], search.complete
         findings.moved += lost
-        return self._respond(run, [place.tuner for place in real], bool(lost) or len(real) == 1)
+        return self._respond(run, clouds, bool(lost) or len(real) == 1)
 
-    def _respond(self, run: Run, tuners: Sequence[Tuner], lost: bool) -> bool:
+    def _respond(self, run: Run, clouds: Sequence[Cloud], lost: bool) -> bool:
         plan, modes = self.plan, run.findings.modes
         several = len(modes) > 1
         orders = any(isinstance(block.space, Permutation) for block in plan.layout.blocks)
@@ -107,6 +106,9 @@ class Explorer:
         ):
             return self.temper(run)
         if plan.automatic and several:
+            # The search's own tuners may have learned hierarchies, which cannot be stacked.
+            excursions, build = Excursions(self.engine, run), partial(plan.tuner, copy=True)
+            tuners = [excursions.survey(build, cloud)[0] for cloud in clouds]
             tuner = JumpTuner(self._setting(modes), Kinds.of(plan.layout), modes, tuners)
             return self._restart(run, Warmup(tuner, self.length), modes)
         return lost and self._restart(run, Warmup(plan.tuner(modes[0].spread), self.length), modes)

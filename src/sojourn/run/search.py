@@ -4,7 +4,6 @@ Each test is dearer than the last and sees fewer places: climbs, the density on 
 summits, short runs of the kernel from those behind a valley, and a warm-up in each place.
 """
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -29,7 +28,6 @@ SHARE, WIDE_OPERATIONS = 0.025, 3e8
 
 class Place(NamedTuple):
     mode: Mode
-    tuner: Tuner
     cloud: Cloud
 
 
@@ -107,6 +105,8 @@ class Search:
         for scout in sorted(scouts, key=Cloud.rough_log_mass, reverse=True):
             if scout.may_weigh_beside(known) and all(map(scout.apart_from, [*known, *novel])):
                 novel.append(scout)
+        if not self.probe.smooth.all():
+            return novel
         # One that is only slow, as in the neck of a funnel, comes back under the tuned kernel.
         later = map(self._at_home, self.excursions.follow(novel))
         return [s for s, end in zip(novel, later, strict=True) if all(map(end.apart_from, known))]
@@ -121,10 +121,9 @@ class Search:
                 return
 
     def _survey(self, seed: Cloud) -> None:
-        tuner, cloud = self.excursions.survey(self.build, seed)
-        cloud = self._at_home(cloud)
+        cloud = self._at_home(self.excursions.survey(self.build, seed)[1])
         chains = [c for c in cloud.chains() if all(c.apart_from(p.cloud) for p in self.places)]
         for group in grouped(chains):
             cloud = Cloud.joined([chains[index] for index in group])
-            self.places.append(Place(Mode.of(cloud), copy.deepcopy(tuner), cloud))
+            self.places.append(Place(Mode.of(cloud), cloud))
         self.places.sort(key=lambda place: -place.mode.log_mass)
