@@ -32,7 +32,8 @@ def missed_mode(run: Run, engine: Engine) -> str | None:
     for rows in values:
         spread = np.maximum(rows.std(axis=0), least)
         distances.append((((draws - rows.mean(axis=0)) / spread) ** 2 / 2 + np.log(spread)).sum(-1))
-    visits = np.bincount(np.argmin(distances, axis=0).ravel(), minlength=len(modes))
+    nearest = run.named_stats().get("mode", np.argmin(distances, axis=0))
+    visits = np.bincount(nearest.ravel(), minlength=len(modes))
     for rows, share, seen in zip(examples, shares(modes), visits, strict=True):
         if not seen and share > max(MATTERS, 10 / visits.sum()):
             place = assignments(layout.split(rows[len(rows) // 2]))
