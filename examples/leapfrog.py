@@ -36,4 +36,5 @@ if __name__ == "__main__":
     orbits.set(xlabel="position", ylabel="momentum")
     order.loglog(TIME / counts, errors, "o-")
     order.set(xlabel="step size", ylabel="range of the energy")
+    order.tick_params(which="minor", labelbottom=False)
     figure.savefig("leapfrog.png")

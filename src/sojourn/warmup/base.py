@@ -64,6 +64,8 @@ class Tuner:
     """Whether tuning again could change anything."""
     walkers = 1
     """Draws this far apart come from the same walker."""
+    tuners: Sequence["Tuner"] = ()
+    """Those of the kernels that this one is built from."""
 
     def __init__(self, setting: Setting) -> None:
         self.size, self.chains = len(setting.scale), setting.chains
@@ -110,9 +112,13 @@ class Tuner:
 
     def forget(self) -> None:
         """Drop the draws that are kept for learning, as the density or the start has changed."""
+        for tuner in self.tuners:
+            tuner.forget()
 
     def generalise(self) -> None:
         """Go over to the most robust kernel that the user's choice allows."""
+        for tuner in self.tuners:
+            tuner.generalise()
 
     def repair(self) -> None:
         """Get ready to tune again, after draws that went badly."""

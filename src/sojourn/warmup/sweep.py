@@ -53,9 +53,8 @@ class SweepTuner(Tuner):
         )
 
     def observe(self, rows: Rows) -> None:
-        for tuner, own in zip(self.tuners, self._split(rows), strict=True):
-            tuner.observe(own)
         for part, move, own in zip(self.parts, self.moves, self._split(rows), strict=True):
+            part.tuner.observe(own)
             if move.uses_gradient and np.isnan(own.record).any():
                 raise GradientError(
                     f"The gradient with respect to {part.label} is NaN at some values of the other "
@@ -73,14 +72,6 @@ class SweepTuner(Tuner):
 
     def correlation(self, rows: Rows) -> float | None:
         return min(1 - renewal(rows.positions, rows.levels), 0.9) if self.automatic else None
-
-    def forget(self) -> None:
-        for tuner in self.tuners:
-            tuner.forget()
-
-    def generalise(self) -> None:
-        for tuner in self.tuners:
-            tuner.generalise()
 
     def repair(self) -> None:
         for tuner in self.tuners:

@@ -126,14 +126,6 @@ class LadderTuner(Tuner):
         self._respace(barriers, rungs, even)
         return bool(even and np.mean(settled) > 0.7 and schedule.used >= SHORTEST)
 
-    def forget(self) -> None:
-        for tuner in self.tuners:
-            tuner.forget()
-
-    def generalise(self) -> None:
-        for tuner in self.tuners:
-            tuner.generalise()
-
     def describe(self) -> str:
         return f"{self.tuners[-1].describe()}, tempered over {len(self.powers)} rungs"
 
